@@ -1,0 +1,1 @@
+"""The compiler behind `jit` and `explain`: trace -> program -> NumPy source or native kernels."""

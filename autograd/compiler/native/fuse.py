@@ -1,0 +1,66 @@
+"""Order the program into steps, with elementwise ops of one shape sharing a loop."""
+
+from dataclasses import dataclass
+
+from ..program import Program, Var
+from .layout import Layout
+from .loops import Kernel, elementwise, formula, standalone
+from .products import product
+
+# Compiling costs about as much for each distinct kernel as for this many lines in it. A program over the
+# budget is tried with shorter loops, more of which are alike, so no trace can stall the compiler.
+_LINES_PER_KERNEL, _BUDGET_LINES = 30, 5000
+_OPS_PER_LOOP = (64, 8, 1)
+
+
+@dataclass
+class Step:
+    """Variables computed together: by kernels, or, with no kernels, one variable by a NumPy call."""
+
+    results: list[Var]
+    kernels: list[Kernel]
+
+
+def schedule(program: Program, layout: Layout) -> list[Step] | None:
+    """The steps, or None if even the shortest loops would take too long to compile."""
+    work = [var for var in program.body if not layout.is_view(var)]
+    fusable = {var for var in work if formula(var)}
+    others = {
+        var: Step([var], product(var, layout) or standalone(var, layout) or [])
+        for var in work
+        if var not in fusable
+    }
+    for limit in _OPS_PER_LOOP:
+        groups = _group(work, fusable, layout, limit)
+        home = {var: k for k, group in enumerate(groups) for var in group}
+        stored = {layout[arg].root for var in work for arg in var.args if home.get(arg) != home[var]}
+        stored.update(program.outputs)
+        steps = [
+            others.get(group[0]) or Step(group, [elementwise(group, stored, layout)]) for group in groups
+        ]
+        sources = {kernel.source for step in steps for kernel in step.kernels}
+        if sum(_LINES_PER_KERNEL + source.count("\n") for source in sources) <= _BUDGET_LINES:
+            return steps
+    return None
+
+
+def _group(work: list[Var], fusable: set[Var], layout: Layout, limit: int) -> list[list[Var]]:
+    """Each elementwise op joins the latest loop of its shape, if all that it reads is ready by then."""
+    # Arithmetic on Python numbers depends on nothing else. Done first, it splits no run of kernels.
+    groups = [[var] for var in work if all(x.weak for x in var.args) and var not in fusable]
+    home = {group[0]: k for k, group in enumerate(groups)}
+    latest: dict[tuple[int, ...], int] = {}
+    for var in work:
+        if var in home:
+            continue
+        k = latest.get(var.shape, -1) if var in fusable else -1
+        # A result of the same loop is ready element by element, but not when seen through a view.
+        ready = all(home.get(arg) == k or home.get(layout[arg].root, -1) < k for arg in var.args)
+        if k < 0 or not ready or len(groups[k]) >= limit:
+            k = len(groups)
+            groups.append([])
+            if var in fusable:
+                latest[var.shape] = k
+        groups[k].append(var)
+        home[var] = k
+    return groups

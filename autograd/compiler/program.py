@@ -1,0 +1,73 @@
+"""A program is a pure function: a list of variables, each made by one primitive from earlier ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from ..operand import Shape, Value
+from ..ops.index import ARRAY
+from ..ops.shape import cast
+from ..primitive import Primitive
+
+ITEM = Primitive("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
+EXPECT = Primitive("expect", lambda x, value: None)  # stops the program unless x has the traced value
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Var:
+    """An input (no op, no value), a constant (no op) or the result of an op."""
+
+    shape: Shape
+    dtype: Any  # None for what is not a number or an array
+    weak: bool = False  # a Python number, which takes on the dtype of what it meets
+    op: Primitive | None = None
+    args: tuple["Var", ...] = ()
+    static: dict[str, Any] = field(default_factory=dict)
+    value: Value = None
+    name: str | None = None  # a suggestion for the source
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_view(self) -> bool:
+        """Whether NumPy may give this as a view of its operand."""
+        if self.op is None:
+            return False
+        if self.op.name == "index":
+            return ARRAY not in self.static["template"]
+        return self.op.name in ("reshape", "transpose", "broadcast_to", "sliding_window_view")
+
+
+@dataclass
+class Program:
+    inputs: list[Var]
+    body: list[Var]
+    outputs: list[Var]
+
+
+def prune(body: Sequence[Var], inputs: Sequence[Var], outputs: Sequence[Var]) -> Program:
+    """The program without the work and the inputs that no output or check needs."""
+    needed = set(outputs)
+    for var in reversed(body):
+        if var in needed or var.op is EXPECT:
+            needed.update((var, *var.args))
+    return Program(
+        [var for var in inputs if var in needed], [var for var in body if var in needed], list(outputs)
+    )
+
+
+def copy_of(var: Var) -> Var:
+    return Var(var.shape, var.dtype, op=cast, args=(var,), static={"dtype": var.dtype})
+
+
+def separate_outputs(program: Program) -> None:
+    """Copy each output that would share memory with an input, a constant or another output."""
+    seen = set()
+    for k, var in enumerate(program.outputs):
+        if not var.weak and (var.op is None or var.is_view or var in seen):
+            program.outputs[k] = copy_of(var)
+            program.body.append(program.outputs[k])
+        seen.add(var)

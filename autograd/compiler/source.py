@@ -1,0 +1,147 @@
+"""A program as straight-line NumPy source. This is the "numpy" back end, and the heart of `explain`."""
+
+import ast
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ops.registry import HELPERS
+from .program import EXPECT, Program, Var
+
+_LONGEST_INLINED = 60  # characters; a longer expression gets a line and a name of its own
+_FREED_FROM_SIZE = 2**15  # elements; a larger array is deleted after its last use
+
+
+def literal(value: Any) -> str:
+    """Source for a constant or a static argument."""
+    if isinstance(value, np.dtype):
+        return "bool" if value.kind == "b" else f"np.{value.name}"
+    if isinstance(value, np.ndarray):
+        if value.size == 0:
+            return f"np.zeros({value.shape}, {literal(value.dtype)})"
+        if value.ndim == 1 and value.dtype.kind == "i" and np.array_equal(value, np.arange(value.size)):
+            return f"np.arange({value.size}, dtype={literal(value.dtype)})"
+        return f"np.array({literal(value.tolist())}, {literal(value.dtype)})"
+    if isinstance(value, np.generic):
+        return f"np.{type(value).__name__}({literal(value.item())})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, float) and not math.isfinite(value):
+        return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    return repr(value)
+
+
+def define_function(source: str, name: str, namespace: dict[str, Any]) -> Any:
+    exec(compile(source, f"<jit {name}>", "exec"), namespace)
+    return namespace[name]
+
+
+class Writer:
+    """Gives variables their names and writes their expressions."""
+
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {"np": np, **HELPERS}
+        self.text: dict[Var, str] = {}
+        self._taken = {*self.namespace, *keyword.kwlist, *vars(builtins)}
+        self._counts: Counter[str] = Counter()
+
+    def fresh(self, wish: str | None) -> str:
+        """An unused identifier that resembles `wish`, which may be any text."""
+        letters = unicodedata.normalize("NFKC", wish or "")[:40]  # as Python itself reads identifiers
+        stem = re.sub("_+", "_", "".join(c if f"_{c}".isidentifier() else "_" for c in letters)).strip("_")
+        name = stem = unicodedata.normalize("NFKC", stem if stem.isidentifier() else f"v{stem}")
+        while name in self._taken or (name == "v" and not wish):
+            self._counts[stem] += 1
+            name = f"{stem}{'_' * (stem != 'v')}{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+    def name(self, var: Var) -> str:
+        self.text[var] = self.fresh(var.name)
+        return self.text[var]
+
+    def bind(self, thing: Any, wish: str) -> str:
+        """Make an object available to the source by name."""
+        name = self.fresh(wish)
+        self.namespace[name] = thing
+        return name
+
+    def operand(self, var: Var) -> str:
+        if var not in self.text:  # a constant
+            self.text[var] = f"({literal(var.value)})" if var.weak else self.constant(var)
+        return self.text[var]
+
+    def constant(self, var: Var) -> str:
+        return self.bind(var.value, var.name or "constant")
+
+    def expression(self, var: Var) -> str:
+        op, args = var.op, [self.operand(arg) for arg in var.args]
+        assert op is not None
+        if op.custom:
+            return f"{self.bind(_checked(var), op.name)}({', '.join(args)})"
+        if callable(op.source):
+            return op.source(*args, **var.static)
+        return str(op.source).format(*args, **{key: literal(value) for key, value in var.static.items()})
+
+    def check(self, var: Var) -> str:
+        x, value = self.operand(var.args[0]), var.static["value"]
+        failed = f"repr({x}) != '{value!r}'" if type(value) in (int, float) else f"not {x}" if value else x
+        return f"if {ast.unparse(ast.parse(failed))}: raise ValueError('an input fails a check')"
+
+    def lines(self, body: Sequence[Var], keep: Sequence[Var]) -> dict[Var, str]:
+        """A statement for each variable, but for short nameless ones used once, which are inlined."""
+        uses = Counter([*(arg for var in body for arg in var.args), *keep, *keep])
+        lines = {}
+        for var in body:
+            if var.op is EXPECT:
+                lines[var] = self.check(var)
+                continue
+            expression = ast.unparse(ast.parse(self.expression(var)))  # drops the needless brackets
+            if uses[var] == 1 and var.name is None and len(expression) <= _LONGEST_INLINED:
+                self.text[var] = f"({expression})"
+            else:
+                lines[var] = f"{self.name(var)} = {expression}"
+        return lines
+
+    def function(
+        self, program: Program, lines: Sequence[str], results: str
+    ) -> tuple[Callable[..., Any], str]:
+        head = f"def program({', '.join(self.text[var] for var in program.inputs)}):"
+        source = "\n    ".join([head, *lines, f"return {results}"]) + "\n"
+        return define_function(source, "program", self.namespace), source
+
+
+def _checked(var: Var) -> Callable[..., Any]:
+    """A user's primitive, held to the shape and dtype that the rest of the program was compiled for."""
+
+    def call(*operands: Any) -> Any:
+        result = var.op.forward(*operands, **var.static)  # type: ignore[union-attr]
+        if (result.shape, result.dtype) != (var.shape, var.dtype):
+            raise ValueError("a primitive's result changed its shape or dtype")
+        return result
+
+    return call
+
+
+def build(program: Program) -> tuple[Callable[..., Any], str]:
+    """The program as a Python function of its inputs, and that function's source."""
+    writer = Writer()
+    for var in program.inputs:
+        writer.name(var)
+    lines = writer.lines(program.body, program.outputs)
+    results = f"[{', '.join(map(writer.operand, program.outputs))}]"
+    large = {writer.text[var] for var in lines if var.size >= _FREED_FROM_SIZE and var not in program.outputs}
+    backwards = []
+    for line in reversed(lines.values()):
+        if last_used := large.intersection(re.findall(r"\w+", line)):
+            backwards.append(f"del {', '.join(sorted(last_used))}")
+            large -= last_used
+        backwards.append(line)
+    return writer.function(program, backwards[::-1], results)

@@ -1,0 +1,302 @@
+"""Tracing: run a function once on stand-ins for its arrays, and note each primitive that it calls.
+
+Being traced is a fact about a value, and needing a gradient is a fact about a Tensor. A Tensor's value
+may be a `Traced`, and the engine and the rules then work as ever, so the backward pass is traced too.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..arrays import NUMBERS, snapshot
+from ..caller import show_position, user_position
+from ..mode import TraceError, current, outside_trace, using
+from ..operand import Operand, Shape, Value
+from ..ops.shape import broadcast, cast
+from ..primitive import Primitive
+from ..tensor import Tensor, next_order
+from .program import EXPECT, ITEM, Var
+
+_VALUE_CURE = "Use np.where in place of a branch, or return the Tensor and read it outside"
+
+
+class Traced(Operand):
+    """Stands in for an ndarray, a NumPy scalar or a Python float, and carries that example value."""
+
+    __slots__ = ("shared", "var")
+
+    def __init__(self, var: Var, example: Value, shared: bool = False) -> None:
+        self.var, self._value = var, example
+        self.shared = shared  # another array has this memory, so an update in place would have to show there
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:  # so that the user's isinstance tests take the same branch as without jit
+        return type(self._value)
+
+    @property
+    def shape(self) -> Shape:
+        return self.var.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.var.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.var.shape)
+
+    @property
+    def size(self) -> int:
+        return self.var.size
+
+    def copy(self, order: str = "C") -> "Traced":  # type: ignore[override]
+        return Traced(self.var, self._value)
+
+    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:  # type: ignore[override]
+        np.zeros((), self.dtype).astype(dtype, casting=casting)  # NumPy's own check
+        return (
+            self if not (copy or self.var.weak) and dtype == self.dtype else cast(self, dtype=np.dtype(dtype))
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if all(x.__class__ in NUMBERS for x in args):  # unlike an operator, a ufunc gives a NumPy scalar
+            args = tuple(self.astype(self.dtype) if x is self else x for x in args)
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+
+    def _concrete(self, what: str) -> Value:
+        return self._leave(f"{what} needs a value that changes from call to call", _VALUE_CURE)
+
+    def _leave(self, what: str, cure: str) -> Value:
+        if self.var.value is not None:
+            return self._value
+        if self.var.weak:  # a float argument or setting: compile for this very value
+            return current().trace.pin(self)
+        current().trace.refuse(what, cure)
+
+    def _in_place(self, op: Any, other: Any) -> Any:
+        if type(self._value) is not np.ndarray:
+            return op(self, other)
+        if self.shared or isinstance(other, Tensor):
+            current().trace.refuse("an ndarray was changed in place", "Write `a = a + b`, not `a += b`")
+        result = op(self, other).astype(self.dtype, casting="same_kind", copy=False)
+        if result.shape != self.shape:
+            raise ValueError(
+                f"a result of shape {result.shape} does not fit in place into shape {self.shape}"
+            )
+        self.var, self._value = result.var, np.asarray(result._value)
+        return self
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        current().trace.refuse("an item was assigned", "Build the result with np.where or np.concatenate")
+        raise AssertionError
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._value, name):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        return getattr(self._concrete(f".{name}"), name)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self._concrete("hash()"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._concrete("round()"), digits)
+
+    def __str__(self) -> str:
+        return str(self._concrete("a string"))
+
+    def __repr__(self) -> str:
+        return repr(self._concrete("a string")) if current().trace else f"Traced({self._value!r})"
+
+
+_UNREAD: Any = object()
+
+
+class Double(Tensor):
+    """What a trace works on in place of an outside Tensor, which therefore stays as it was."""
+
+    __slots__ = ("first_grad", "first_value", "last_grad", "original", "trace")
+
+    def __init__(self, original: Tensor, trace: "Trace") -> None:
+        self.original, self.trace = original, trace
+        self.first_value = self._value = trace.input(original._read())
+        self.first_grad = self.last_grad = _UNREAD  # a step that starts with zero_grad never reads it
+        self._lent = self._node = None
+        self._order, self._needs_grad, self.name = next_order(), original._needs_grad, original.name
+
+    @property
+    def _grad(self) -> Value:
+        if self.last_grad is _UNREAD:
+            g = self.original._gradient()
+            self.first_grad = self.last_grad = None if g is None else self.trace.input(g)
+        return self.last_grad
+
+    @_grad.setter
+    def _grad(self, g: Value) -> None:
+        if self.original._node is not None:
+            self.trace.refuse(
+                "backward() reached a Tensor that was computed outside the compiled function",
+                "Move that computation inside, or pass t.detach()",
+            )
+        self.last_grad = g
+
+    @property
+    def read_grad(self) -> bool:
+        return self.first_grad is not _UNREAD
+
+    @property
+    def wrote_grad(self) -> bool:
+        if self.last_grad is _UNREAD:
+            return False
+        last = self._gradient()
+        return not (
+            last is self.first_grad
+            or (type(last) is type(self.first_grad) is Traced and last.var is self.first_grad.var)
+        )
+
+
+class Trace:
+    """The variables of one run. A call that repeats an earlier one gives the same variable."""
+
+    def __init__(self, inline_custom: bool = False) -> None:
+        self.inline_custom = inline_custom
+        self.inputs: list[Var] = []
+        self.body: list[Var] = []
+        self.doubles: dict[int, Double] = {}
+        self._known: dict[Any, Var] = {}
+        self._start = next_order()
+        self._failure: TraceError | None = None
+
+    def run(self, call: Callable[[], Any]) -> Any:
+        with using(current().recording, trace=self):
+            try:
+                result = call()
+            except Exception as error:
+                if self._failure and self._failure.__traceback__ and error is not self._failure:
+                    raise self._failure from None  # NumPy wraps some errors in its own
+                raise
+        if self._failure:  # the function caught an error, so its path depended on a value
+            raise self._failure
+        return result
+
+    def refuse(self, what: str, cure: str) -> NoReturn:
+        self._failure = TraceError(f"cannot compile: {what}. {cure}.{show_position(*user_position())}")
+        raise self._failure
+
+    def _note_error(self) -> None:
+        self._failure = TraceError(
+            "cannot compile: the function caught an error that depends on values. "
+            f"Catch it outside the compiled function.{show_position(*user_position())}"
+        )
+
+    def local(self, tensor: Tensor) -> Tensor:
+        if tensor._order < self._start:  # made during the trace
+            return tensor
+        if id(tensor) not in self.doubles:
+            self.doubles[id(tensor)] = Double(tensor, self)
+        return self.doubles[id(tensor)]
+
+    def input(self, example: Value) -> Traced:
+        self.inputs.append(_like(example))
+        return Traced(self.inputs[-1], example, shared=True)
+
+    def constant(self, value: Value) -> Traced:
+        if type(value) is Traced:
+            return value
+        if type(value) not in NUMBERS:
+            value = snapshot(value)
+        small = np.size(value) <= 1024
+        key = (
+            (type(value), np.shape(value), np.asarray(value).dtype, np.asarray(value).tobytes())
+            if small
+            else id(value)
+        )
+        return Traced(self._known.setdefault(key, _like(value, value=value)), value)
+
+    def expect(self, condition: Value) -> bool:
+        """The condition's value now. If it holds, the program checks that it does at every call."""
+        holds = bool(self.pin(condition) if type(condition) is Traced else condition)
+        if not holds:
+            self._note_error()
+        return holds
+
+    def pin(self, x: Traced) -> Value:
+        self._add(EXPECT, [x.var], {"value": x._value}, None)
+        return x._value
+
+    def call(self, op: Primitive, values: Sequence[Value], static: dict[str, Any]) -> Value:
+        opaque = op.custom and not self.inline_custom
+        if not opaque and not any(type(value) is Traced for value in values):
+            return op.forward(*values, **static)
+        if not opaque and op.source is None:  # made of other ops: step inside
+            return op.forward(*[v if type(v) in NUMBERS else self.constant(v) for v in values], **static)
+        operands = [self.constant(value) for value in values]
+        if op.kind != "elementwise" and op is not cast and not opaque:
+            operands = [x.astype(x.dtype) if x.var.weak else x for x in operands]
+        args = [x.var for x in operands]
+        if _shape_depends_on_values(op, args):
+            self.refuse(
+                "a boolean mask or np.nonzero gives a shape that depends on values",
+                "Keep the shape, and use np.where(mask, x, 0)",
+            )
+        try:
+            with outside_trace():
+                example = op.forward(*[x._value for x in operands], **static)
+        except Exception:
+            self._note_error()
+            raise
+        if isinstance(example, tuple):
+            whole = self._add(op, args, static, None)
+            return tuple(
+                Traced(self._add(ITEM, [whole], {"k": k}, part), part) for k, part in enumerate(example)
+            )
+        result = Traced(self._simplest(op, args, static, example), example)
+        if op.kind == "moves" and op is not cast and type(example) is np.ndarray and example.base is not None:
+            result.shared = operands[0].shared = True
+        return self.pin(result) if result.var.weak and type(example) is not float else result
+
+    def _simplest(self, op: Primitive, args: list[Var], static: dict[str, Any], example: Value) -> Var:
+        """A variable for this result: a constant or an operand where that is the same thing."""
+        if all(arg.value is not None for arg in args) and not op.custom and op is not broadcast:
+            return self.constant(example).var
+        unchanged = []
+        if op.name in ("astype", "reshape", "broadcast_to") or (op.name == "sum" and static["keepdims"]):
+            unchanged = args
+        elif (
+            op.name == "transpose" and args[0].op is op and static["axes"] == (1, 0) == args[0].static["axes"]
+        ):
+            unchanged = list(args[0].args)
+        elif op.name == "multiply":
+            unchanged = [x for x, factor in (args, args[::-1]) if _is_one(factor)]
+        elif op.name == "divide" and _is_one(args[1]):
+            unchanged = args[:1]
+        result = _like(example)
+        for x in unchanged:
+            if (x.shape, x.dtype, x.weak) == (result.shape, result.dtype, result.weak) and not op.custom:
+                return x
+        return self._add(op, args, static, example)
+
+    def _add(self, op: Primitive, args: list[Var], static: dict[str, Any], example: Value) -> Var:
+        key = object() if op.custom else (op, *args, repr(static))
+        if key not in self._known:
+            self._known[key] = _like(example, op=op, args=tuple(args), static=static)
+            self.body.append(self._known[key])
+        return self._known[key]
+
+
+def _like(example: Value, **fields: Any) -> Var:
+    dtype = None if example is None else np.asarray(example).dtype
+    return Var(np.shape(example), dtype, type(example) in NUMBERS, **fields)
+
+
+def _is_one(var: Var) -> bool:
+    var = var.args[0] if var.op is broadcast else var
+    return var.value is not None and var.size == 1 and bool(var.value == 1)
+
+
+def _shape_depends_on_values(op: Primitive, args: list[Var]) -> bool:
+    if op.custom or op.name not in ("index", "nonzero"):
+        return False
+    return any(
+        x.value is None and (op.name == "nonzero" or x.dtype == bool) for x in args[op.name == "index" :]
+    )

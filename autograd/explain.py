@@ -1,0 +1,16 @@
+"""`explain`: the derived backward pass, written out as a NumPy module."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def explain(f: Callable[..., Any], *args: Any) -> str:
+    """The source of a module that imports only NumPy and computes the scalar `f(*args)` and its gradients.
+
+    It defines `value_and_grad(*args, *parameters)`, for arguments of these shapes. The parameters are the
+    Tensors needing a gradient that `f` uses, oldest first, which for a model is the order of
+    `model.parameters()`. It returns `(value, gradients)`, one gradient for each float argument and parameter.
+    """
+    from .compiler.explanation import Explanation
+
+    return Explanation(f, args).module()

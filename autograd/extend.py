@@ -1,0 +1,145 @@
+"""For writing layers, losses and optimisers that work both eagerly and under `jit`.
+
+`nn` uses nothing else of the engine's insides. Eagerly these functions deal in plain ndarrays, which is
+fast; in a trace they deal in stand-ins that behave like them, so one piece of code serves both.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import as_operand
+from .mode import current
+from .operand import Operand, Value
+from .ops.registry import define
+from .tensor import Tensor, value_of, wrap
+
+__all__ = [
+    *("Label", "Random", "Scalar"),
+    *("as_operand", "assign", "check", "define", "generator", "gradient", "is_leaf", "value"),
+]
+
+
+def value(tensor: Any) -> Value:
+    """The values of a Tensor, uncopied, read-only and with no graph. Other array-likes become arrays."""
+    if not isinstance(tensor, Tensor):
+        return as_operand(tensor)
+    array = tensor._value if tensor._lent is None and current().trace is None else value_of(tensor)
+    if type(array) is np.ndarray:
+        array.setflags(False)
+    return array
+
+
+def gradient(tensor: Tensor) -> Value:
+    """A Tensor's gradient, uncopied and read-only; None if it has none or is frozen."""
+    if current().trace is not None:
+        tensor = tensor._here()
+    if not tensor._needs_grad:
+        return None
+    g = tensor._grad
+    if type(g) is np.ndarray:
+        g.setflags(False)
+        return g
+    return None if g is None else tensor._gradient().copy()
+
+
+def assign(tensor: Tensor, array: Value) -> None:
+    """Give a Tensor new values. It takes over a freshly computed array, which becomes read-only."""
+    old = tensor._value
+    fresh = type(array) is np.ndarray and array.base is None and current().trace is None
+    if fresh and array.dtype is old.dtype and array.shape == old.shape:
+        array.setflags(False)
+        tensor._value, tensor._lent = array, None
+    else:
+        tensor.data = array
+
+
+def is_leaf(tensor: Tensor) -> bool:
+    """Whether a Tensor stands on its own, as opposed to being a recorded result."""
+    return tensor._node is None
+
+
+def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:
+    """Raise `ValueError(message(*arrays))` unless the scalar `condition` holds, at every compiled call too."""
+    trace = current().trace
+    if not (condition if trace is None else trace.expect(value_of(condition))):
+        values = [value_of(array) for array in arrays]
+        raise ValueError(message(*[np.asarray(x._value if isinstance(x, Operand) else x) for x in values]))
+
+
+def generator(rng: Any) -> np.random.Generator:
+    """`np.random.default_rng(rng)` for initial values, refused in a trace, which would freeze its draws."""
+    if trace := current().trace:
+        trace.refuse("a layer with random state was created", "Create it once, outside the compiled function")
+    return np.random.default_rng(rng)
+
+
+class Scalar:
+    """A Python float, such as a learning rate, that a compiled step reads at each call and may change."""
+
+    __slots__ = ("_cell",)
+
+    def __init__(self, number: float) -> None:
+        self._cell = wrap(float(number))
+
+    @property
+    def value(self) -> float:
+        return self._cell._here()._value  # type: ignore[no-any-return]
+
+    @value.setter
+    def value(self, number: float) -> None:
+        self._cell._here()._value = number if number.__class__ is float else float(number)
+
+    def __reduce__(self) -> Any:
+        return Scalar, (self.value,)
+
+
+class Random:
+    """Random numbers that a compiled step draws afresh at each call, the same ones as an eager step.
+
+    The generator is SplitMix64, which hashes a counter. So its whole state is one integer in a Tensor,
+    and a draw is ordinary arithmetic that the compiler can fuse.
+    """
+
+    __slots__ = ("_counter",)
+    _STEP = 0x9E3779B97F4A7C15
+
+    def __init__(self, rng: Any = None) -> None:
+        self._counter = Tensor(generator(rng).integers(2**64, size=1, dtype=np.uint64))
+
+    @property
+    def state(self) -> int:
+        return int(self._counter.item())
+
+    @state.setter
+    def state(self, state: int) -> None:
+        self._counter.data = np.array([state], np.uint64)
+
+    def bits(self, shape: tuple[int, ...]) -> Value:
+        """Uniform 64-bit unsigned integers."""
+        size, counter = math.prod(shape), value(self._counter)
+        assign(self._counter, counter + np.uint64(size * self._STEP % 2**64))
+        z = np.arange(size, dtype=np.uint64) * np.uint64(self._STEP) + counter
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            z ^= z >> shift
+            z *= np.uint64(factor)
+        z ^= z >> 31
+        return z.reshape(shape)
+
+    def uniform(self, shape: tuple[int, ...]) -> Value:
+        """Uniform float64 numbers in [0, 1)."""
+        return (self.bits(shape) >> 11).astype(np.int64) * 2.0**-53
+
+
+class Label(str):
+    """A Tensor's name, with the `group` that pictures box it in and a `symbol` for generated source."""
+
+    group: str | None
+    symbol: str | None
+
+    def __new__(cls, text: str, group: str | None = None, symbol: str | None = None) -> "Label":
+        label = super().__new__(cls, text)
+        label.group, label.symbol = group, symbol
+        return label

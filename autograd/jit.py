@@ -1,0 +1,81 @@
+"""`jit`: the public face of the compiler, which is itself loaded on first use."""
+
+import threading
+from collections.abc import Callable
+from functools import update_wrapper
+from importlib.util import find_spec
+from types import MethodType
+from typing import Any, Generic, Literal, ParamSpec, TypeVar
+
+from .mode import current
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_PROGRAMS = 32  # for each compiled function; the least recently used goes first
+MISS: Any = object()  # a program's answer to a call that it was not compiled for
+
+
+class Compiled(Generic[P, R]):
+    """A function that `jit` has wrapped."""
+
+    def __init__(self, f: Callable[P, R], backend: str) -> None:
+        update_wrapper(self, f, updated=())
+        self.backend = backend
+        self.compilations = 0
+        self._function = f
+        self._programs: tuple[Any, ...] = ()  # replaced, never edited, so threads need no lock to read it
+        self._compiling = threading.RLock()
+
+    @property
+    def source(self) -> str:
+        """The program that served the latest call."""
+        if not self._programs:
+            raise RuntimeError("there is no program yet; call the function once, then read .source")
+        return str(self._programs[0].source)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        mode, programs = current(), self._programs
+        if mode.transforming or not mode.ordinary:  # grad, detect_nan or an outer jit must see each op
+            return self._function(*args, **kwargs)
+        result: R = programs[0](args, kwargs, mode.recording) if programs else MISS
+        return self._search(programs[1:], args, kwargs, mode.recording) if result is MISS else result
+
+    def _search(self, programs: tuple[Any, ...], *call: Any) -> R:
+        for program in programs:
+            result: R = program(*call)
+            if result is not MISS:
+                break
+        else:
+            from .compiler.entry import compile_and_run
+
+            with self._compiling:
+                program, result = compile_and_run(self._function, self.backend, *call)
+                self.compilations += 1
+        self._programs = (program, *(other for other in self._programs if other is not program))[
+            :MAX_PROGRAMS
+        ]
+        return result
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return jit, (self._function, self.backend)
+
+
+def jit(f: Callable[P, R], backend: Literal["native", "numpy"] | None = None) -> Compiled[P, R]:
+    """Compile a function of Tensors and arrays, such as a whole training step.
+
+    The result gives what `f` gives, or raises TraceError and changes nothing. It compiles again when a
+    shape, a dtype or any Python state that `f` reads has changed. Tensors come back without a graph.
+    The back end is "native" where Numba is installed, and "numpy" otherwise; `.source` shows the program.
+    """
+    if not callable(f):
+        raise TypeError(f"jit takes a function, and got a {type(f).__name__}; write jit(f)(x), not jit(f(x))")
+    if backend not in ("native", "numpy", None):
+        raise ValueError(f"backend must be 'native', 'numpy' or None, not {backend!r}")
+    has_numba = find_spec("numba") is not None
+    if backend == "native" and not has_numba:
+        raise ImportError("the native back end needs Numba: install deltagrad with its `fast` extra")
+    return Compiled(f, backend or ("native" if has_numba else "numpy"))

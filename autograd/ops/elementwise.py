@@ -1,0 +1,201 @@
+"""Functions of one element at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import NUMBERS, as_operand
+from ..graph import Part
+from ..operand import Value
+from .registry import define, implements, only, ufunc
+
+LN2, LN10 = math.log(2), math.log(10)
+
+ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
+ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
+ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
+ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
+ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
+ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
+ufunc(np.negative, lambda g, out, x: -g)
+ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
+ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
+ufunc(np.square, lambda g, out, x: g * 2 * x)
+ufunc(np.sqrt, lambda g, out, x: g * 0.5 / out)
+ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
+
+ufunc(np.exp, lambda g, out, x: g * out)
+ufunc(np.exp2, lambda g, out, x: g * out * LN2)
+ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
+ufunc(np.log, lambda g, out, x: g / x)
+ufunc(np.log2, lambda g, out, x: g / (x * LN2))
+ufunc(np.log10, lambda g, out, x: g / (x * LN10))
+ufunc(np.log1p, lambda g, out, x: g / (1 + x))
+
+ufunc(np.sin, lambda g, out, x: g * np.cos(x))
+ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
+ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arctan, lambda g, out, x: g / (1 + x * x))
+ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
+ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
+ufunc(np.tanh, lambda g, out, x: g * (1 - out * out))
+ufunc(np.arcsinh, lambda g, out, x: g / np.cosh(out))
+ufunc(np.arccosh, lambda g, out, x: g / np.sinh(out))
+ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+
+for _function in (
+    *(np.less, np.less_equal, np.equal, np.not_equal),
+    *(np.isnan, np.isinf, np.isfinite, np.signbit, np.sign),
+    *(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide),
+    *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
+):
+    ufunc(_function)
+
+
+def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
+    if type(y) in NUMBERS and y:
+        return g * y * (x if y == 2 else x ** (y - 1))
+    return g * y * (x + ((x == 0) & (y == 0))) ** (y - 1.0)  # x**0 is flat, even at 0
+
+
+def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
+    return g * out * np.log(x + (x == 0))  # 0**y is flat for y > 0
+
+
+def _share(g: Value, wins: Value, wins_or_ties: Value) -> Value:
+    """All of `g` to the winner, and half to each side of a tie."""
+    return g * (np.asarray(0.5, g.dtype) * wins + np.asarray(0.5, g.dtype) * wins_or_ties)
+
+
+def _logistic(g: Value, x: Value, y: Value, exp: Any) -> Value:
+    """g · eˣ / (eˣ + eʸ). The difference comes first, so large arguments lose no digits."""
+    top = np.where(x > y, x, y)
+    mine, other = exp(np.where(x > y, 0, x - top)), exp(np.where(x > y, y - top, 0))
+    return g * mine / (mine + other)
+
+
+def _per_radius_squared(z: Value, x: Value, y: Value) -> Value:
+    radius = np.hypot(x, y)
+    return z / radius / radius
+
+
+ufunc(np.power, _power_base, _power_exponent)
+ufunc(
+    np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x)
+)
+ufunc(
+    np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x)
+)
+ufunc(
+    np.hypot,
+    lambda g, out, x, y: g * (x / (out + (out == 0))),
+    lambda g, out, x, y: g * (y / (out + (out == 0))),
+)
+ufunc(
+    np.arctan2,
+    lambda g, out, y, x: g * _per_radius_squared(x, x, y),
+    lambda g, out, y, x: -g * _per_radius_squared(y, x, y),
+)
+for _function, _exp in ((np.logaddexp, np.exp), (np.logaddexp2, np.exp2)):
+    ufunc(
+        _function,
+        lambda g, out, x, y, exp=_exp: _logistic(g, x, y, exp),
+        lambda g, out, x, y, exp=_exp: _logistic(g, y, x, exp),
+    )
+
+_where = define(
+    "where",
+    np.where,
+    None,
+    lambda g, out, condition, x, y: Part(np.where(condition, g, 0), live=condition),
+    lambda g, out, condition, x, y: Part(np.where(condition, 0, g), live=~condition),
+    source="np.where({0}, {1}, {2})",
+    kind="elementwise",
+)
+
+
+@implements(np.where)
+def where(condition: Value, *choices: Value) -> Value:
+    if not choices:
+        return np.nonzero(condition)
+    condition = as_operand(condition)
+    x, y = choices
+    return _where(condition if condition.dtype == bool else condition != 0, x, y)
+
+
+def _sinc_rule(g: Value, out: Value, x: Value) -> Value:
+    # The quotient loses its digits near 0, so the Taylor series takes over there.
+    near = abs(x) < 0.1
+    small, large = np.where(near, x, 0) * math.pi, np.where(near, 1, x)
+    square, series = small * small, 0.0
+    for k in range(7, 0, -1):
+        series = series * square + (-1) ** k * 2 * k / math.factorial(2 * k + 1)
+    return g * np.where(near, math.pi * small * series, (np.cos(math.pi * large) - out) / large)
+
+
+implements(np.sinc)(define("sinc", np.sinc, _sinc_rule, source="np.sinc({0})", kind="elementwise"))
+
+# A square root whose slope at 0 is taken as 0, for lengths that have a kink there.
+root = define(
+    "root",
+    np.sqrt,
+    lambda g, out, x: g * (out != 0) * 0.5 / (out + (out == 0)),
+    source="np.sqrt({0})",
+    kind="elementwise",
+)
+
+_round = define("round", np.round, source="np.round({0}, {decimals})")
+
+implements(np.round, np.around)(lambda a, decimals=0: _round(a, decimals=int(decimals)))
+implements(np.greater)(lambda x, y: np.less(y, x))
+implements(np.greater_equal)(lambda x, y: np.less_equal(y, x))
+implements(np.positive, np.conjugate, np.real)(lambda x: x.copy())
+implements(np.fabs)(lambda x: abs(x * 1.0))
+implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
+implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
+implements(np.float_power)(lambda x, y: as_operand(x).astype(np.float64) ** as_operand(y).astype(np.float64))
+implements(np.fmax)(lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, np.maximum(x, y))))
+implements(np.fmin)(lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, np.minimum(x, y))))
+implements(np.copysign)(lambda x, y: np.where(np.signbit(y), -abs(_number(x)), abs(_number(x))))
+implements(np.heaviside)(lambda x, y: np.where(np.equal(x, 0), y, np.maximum(np.sign(x), 0)))
+implements(np.isposinf)(lambda x: x == np.inf)
+implements(np.isneginf)(lambda x: x == -np.inf)
+
+
+def _number(x: Any) -> Value:
+    return x if type(x) in NUMBERS else as_operand(x)
+
+
+@implements(np.clip)
+def clip(
+    a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None
+) -> Value:
+    for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
+        if bound is not None:
+            a = limit(a, bound)
+    return a
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Value, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
+) -> Value:
+    only("nan_to_num", "copy", copy, True)
+    if x.dtype.kind != "f":
+        return x.copy()
+    largest = float(np.finfo(x.dtype).max)
+    y = np.where(x == np.inf, largest if posinf is None else posinf, x)
+    y = np.where(x == -np.inf, -largest if neginf is None else neginf, y)
+    return np.where(np.isnan(x), nan, y).astype(x.dtype)
+
+
+@implements(np.isclose)
+def isclose(a: Value, b: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Value:
+    return _isclose(a, b, rtol=float(rtol), atol=float(atol), equal_nan=bool(equal_nan))
+
+
+_isclose = define("isclose", np.isclose, source="np.isclose({0}, {1}, {rtol}, {atol}, {equal_nan})")

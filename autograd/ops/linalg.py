@@ -1,0 +1,197 @@
+"""np.linalg. Each gradient is that of the function as NumPy computes it, unread triangles included."""
+
+from collections import namedtuple
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..arrays import as_operand
+from ..operand import Value
+from ..primitive import Primitive, record
+from ..tensor import Tensor, value_of
+from .elementwise import root
+from .registry import axes_of, define, helper, implements, only
+
+SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
+EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
+SVDResult = namedtuple("SVDResult", "U S Vh")
+
+
+def _eye(like: Value) -> Value:
+    return np.eye(like.shape[-1], dtype=like.dtype)
+
+
+def _lower_half(x: Value) -> Value:
+    """The lower triangle, with the diagonal halved."""
+    return x * (np.tri(x.shape[-1], dtype=x.dtype) - 0.5 * _eye(x))
+
+
+def _onto_lower(g: Value) -> Value:
+    """A symmetric matrix's gradient, for a function that reads only the lower triangle."""
+    return _lower_half(g + g.mT)
+
+
+def _solve_rule(g: Value, out: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    of_b = _solve(a.mT, g)
+    return -of_b @ out.mT, of_b
+
+
+def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
+    inverse = _inv(out)
+    return _onto_lower(inverse.mT @ _lower_half(out.mT @ g) @ inverse)
+
+
+@helper
+def cofactors(a):  # type: ignore[no-untyped-def]
+    """The derivative of the determinant, which exists at singular matrices too."""
+    determinant = np.linalg.det(a)[..., None, None]
+    if (abs(determinant) >= np.finfo(a.dtype).tiny).all():
+        return determinant * np.linalg.inv(a).mT
+    u, s, vh = np.linalg.svd(a)
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    return np.linalg.det(u @ vh)[..., None, None] * (u * others[..., None, :]) @ vh
+
+
+def _cofactors_rule(g: Value, out: Value, a: Value) -> Value:
+    inverse = _inv(a).mT
+    return (g * out).sum((-2, -1), keepdims=True) * inverse - out @ g.mT @ inverse
+
+
+def _pinv_rule(g: Value, out: Value, a: Value, rcond: float) -> Value:
+    left, right = g.mT @ out @ out.mT, out.mT @ out @ g.mT
+    return -out.mT @ g @ out.mT + (left - a @ (out @ left)) + (right - (right @ out) @ a)
+
+
+_solve = define("solve", np.linalg.solve, _solve_rule, source="np.linalg.solve({0}, {1})", variadic=True)
+_inv = define("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, source="np.linalg.inv({0})")
+_pinv = define("pinv", np.linalg.pinv, _pinv_rule, source="np.linalg.pinv({0}, {rcond})")
+_cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule, source="np.linalg.cholesky({0})")
+_cofactors = define("cofactors", cofactors, _cofactors_rule, source="cofactors({0})")
+_det = define(
+    "det", np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), source="np.linalg.det({0})"
+)
+
+implements(np.linalg.inv)(lambda a: _inv(a))
+implements(np.linalg.det)(lambda a: _det(a))
+implements(np.linalg.pinv)(lambda a, rcond=1e-15: _pinv(a, rcond=1e-15 if rcond is None else float(rcond)))
+implements(np.linalg.cholesky)(lambda a, *, upper=False: _cholesky(a.mT).mT if upper else _cholesky(a))
+
+
+@implements(np.linalg.solve)
+def solve(a: Value, b: Value) -> Value:
+    a, b = as_operand(a), as_operand(b)
+    return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
+
+
+# A factorisation has several results, and each is a primitive of its own, so an unused result sends
+# back nothing. That keeps the eigenvalues' gradient finite where the eigenvectors' does not exist.
+
+
+def _factorisation(name: str, function: Any, call: str, *rules: Any) -> Any:
+    """A function that gives all the results of `function` from one run of LAPACK."""
+    whole = define(name, function, source=call)
+
+    def parts(a: Value) -> tuple[Value, ...]:
+        return factorise(a) if isinstance(a, Tensor) else tuple(whole(a))
+
+    def part(k: int, title: str, rule: Any) -> Primitive:
+        return define(title, lambda a, *results: results[k], *([rule] if rule else []), prepare=parts)
+
+    ops = [part(k, title, rule) for k, (title, rule) in enumerate(rules)]
+
+    def factorise(a: Value) -> tuple[Value, ...]:
+        results = tuple(whole(value_of(a)))
+        return tuple(record(op, (a,), {}, results) for op in ops) if isinstance(a, Tensor) else results
+
+    return factorise
+
+
+def _inverse_gaps(values: Value) -> Value:
+    """1 / (values[j] - values[i]) at (i, j), and 0 on the diagonal."""
+    eye = _eye(values)
+    return (1 - eye) / (values[..., None, :] - values[..., :, None] + eye)
+
+
+def _left_vectors_rule(g: Value, u: Value, s: Value, vh: Value) -> Value:
+    overlap, columns = u.mT @ g, s[..., None, :]
+    result = u @ (_inverse_gaps(s * s) * (overlap - overlap.mT) * columns)
+    if u.shape[-2] > u.shape[-1]:
+        result = result + (g - u @ overlap) / columns
+    return result @ vh
+
+
+_slogdet = _factorisation(
+    "slogdet",
+    np.linalg.slogdet,
+    "np.linalg.slogdet({0})",
+    ("determinant_sign", None),
+    ("logabsdet", lambda g, out, a, *_: g[..., None, None] * _inv(a).mT),
+)
+_eigh = _factorisation(
+    "eigh",
+    np.linalg.eigh,
+    "np.linalg.eigh({0})",
+    ("eigenvalues", lambda g, out, a, w, v: _onto_lower((v * g[..., None, :]) @ v.mT)),
+    ("eigenvectors", lambda g, out, a, w, v: _onto_lower(v @ (_inverse_gaps(w) * (v.mT @ g)) @ v.mT)),
+)
+_svd = _factorisation(
+    "svd",
+    lambda a: np.linalg.svd(a, full_matrices=False),
+    "np.linalg.svd({0}, full_matrices=False)",
+    ("left_vectors", lambda g, out, a, u, s, vh: _left_vectors_rule(g, u, s, vh)),
+    ("singular_values", lambda g, out, a, u, s, vh: (u * g[..., None, :]) @ vh),
+    ("right_vectors", lambda g, out, a, u, s, vh: _left_vectors_rule(g.mT, vh.mT, s, u.mT).mT),
+)
+
+implements(np.linalg.slogdet)(lambda a: SlogdetResult(*_slogdet(a)))
+implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO).eigenvalues)
+implements(np.linalg.svdvals)(lambda x: _svd(x)[1])
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Value, UPLO: str = "L") -> EighResult:
+    only("linalg.eigh", "UPLO", UPLO.upper(), "L", "U")
+    return EighResult(*_eigh(a if UPLO.upper() == "L" else a.mT))
+
+
+@implements(np.linalg.svd)
+def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    if compute_uv and a.shape[-2:] != a.shape[-2:][::-1]:
+        only("linalg.svd", "full_matrices", full_matrices, False)
+    return SVDResult(*_svd(a)) if compute_uv else _svd(a)[1]
+
+
+@implements(np.linalg.norm)
+def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    x = x if x.dtype.kind == "f" else x.astype(np.float64)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
+        raise ValueError(f"np.linalg.norm works over one or two axes, and got {len(axes)}")
+    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+        result = root(np.square(x).sum(axes))
+    else:
+        result = (
+            _vector_norm(abs(x), ord, axes)
+            if len(axes) == 1
+            else _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)
+        )
+    return np.expand_dims(result, axes_of(x, axes)) if keepdims else result
+
+
+def _vector_norm(size: Value, ord: Any, axis: Any) -> Value:
+    ord = float(ord)
+    if abs(ord) == np.inf:
+        return size.max(axis) if ord > 0 else size.min(axis)
+    if ord in (0, 1):
+        return (size if ord else size != 0).sum(axis, size.dtype)
+    total = (size**ord).sum(axis)
+    return np.where(total == 0, 0, (total + (total == 0)) ** (1 / ord))
+
+
+def _matrix_norm(x: Value, ord: Any) -> Value:
+    only("linalg.norm", "ord", ord, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)
+    if ord == "nuc":
+        return _svd(x)[1].sum(-1)
+    sizes = _svd(x)[1] if abs(ord) == 2 else abs(x).sum(-2 if abs(ord) == 1 else -1)
+    return sizes.max(-1) if ord > 0 else sizes.min(-1)

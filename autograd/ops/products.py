@@ -1,0 +1,181 @@
+"""Products of arrays. All of them come down to `matmul`, so all run in BLAS."""
+
+import math
+from collections import Counter
+from functools import lru_cache
+from string import ascii_letters
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..arrays import NUMBERS, as_operand
+from ..operand import Shape, Value
+from .registry import define, hollow, implements
+
+
+def _matmul_forward(a: Value, b: Value) -> Value:
+    try:
+        return a.dot(b) if 0 < a.ndim <= 2 and 0 < b.ndim <= 2 else a @ b  # dot has less overhead
+    except (ValueError, AttributeError):
+        raise ValueError(
+            f"a matrix product cannot join shapes {np.shape(a)} and {np.shape(b)}: the last axis of the first "
+            "must match the rows of the second, and leading axes must broadcast"
+        ) from None
+
+
+def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if b.ndim == 1:
+        return g[..., None] * b
+    if b.ndim == 2:
+        return g.dot(b.T) if g.ndim <= 2 else g @ b.T
+    return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
+
+
+def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if a.ndim == 1:
+        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if b.ndim > 2:
+        return a.mT @ g
+    if a.ndim > 2:  # one product over all rows, not one for each matrix of the stack
+        rows = math.prod(a.shape[:-1])
+        a, g = a.reshape(rows, a.shape[-1]), g.reshape((rows, *b.shape[1:]))
+    return a.T @ g
+
+
+matmul = implements(np.matmul, np.linalg.matmul)(
+    define("matmul", _matmul_forward, _matmul_left, _matmul_right, source="{0} @ {1}")
+)
+
+
+@implements(np.tensordot)
+def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
+    a, b = as_operand(a), as_operand(b)
+    of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
+    if [a.shape[k] for k in of_a] != [b.shape[k] for k in of_b]:
+        raise ValueError(f"axes {of_a} of shape {a.shape} do not match axes {of_b} of shape {b.shape}")
+    free_a, free_b = [k for k in range(a.ndim) if k not in of_a], [k for k in range(b.ndim) if k not in of_b]
+    product = matmul(_grouped(a, free_a, of_a), _grouped(b, of_b, free_b))
+    return _reshaped(product, [*(a.shape[k] for k in free_a), *(b.shape[k] for k in free_b)])
+
+
+def _grouped(x: Value, *groups: Any) -> Value:
+    """`x` with each group of axes merged into one axis."""
+    order = [k for group in groups for k in group]
+    shape = [math.prod([x.shape[k] for k in group]) for group in groups]
+    return _reshaped(x if order == sorted(order) else x.transpose(order), shape)
+
+
+def _reshaped(x: Value, shape: list[int]) -> Value:
+    return x if x.shape == tuple(shape) else x.reshape(shape)
+
+
+@implements(np.dot)
+def dot(a: Value, b: Value) -> Value:
+    a, b = as_operand(a), as_operand(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+
+
+@implements(np.inner)
+def inner(a: Value, b: Value) -> Value:
+    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else dot(a, b)
+
+
+implements(np.outer)(lambda a, b: matmul(np.reshape(a, (np.size(a), 1)), np.reshape(b, (1, np.size(b)))))
+implements(np.vdot)(lambda a, b: matmul(np.ravel(a), np.ravel(b)))
+
+
+@implements(np.kron)
+def kron(a: Value, b: Value) -> Value:
+    rank = max(np.ndim(a), np.ndim(b))
+    of_a, of_b = ((1,) * (rank - np.ndim(x)) + np.shape(x) for x in (a, b))
+    spread_a = np.reshape(a, [size for n in of_a for size in (n, 1)])
+    spread_b = np.reshape(b, [size for n in of_b for size in (1, n)])
+    return (spread_a * spread_b).reshape([m * n for m, n in zip(of_a, of_b, strict=True)])
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(a: Value, b: Value, *, axis: int = -1) -> Value:
+    a, b = np.moveaxis(as_operand(a), axis, -1), np.moveaxis(as_operand(b), axis, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"np.cross needs vectors of 3 elements, and got {a.shape[-1]} and {b.shape[-1]}")
+    (a0, a1, a2), (b0, b1, b2) = ([x[..., k] for k in range(3)] for x in (a, b))
+    return np.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axis)
+
+
+@lru_cache(maxsize=256)
+def _plan(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, list[tuple[int, ...]]]:
+    """One letter for each axis of each operand and of the output, and the order of the products."""
+    probes = [hollow(shape) for shape in shapes]
+    np.einsum(subscripts, *[hollow(tuple(min(n, 1) for n in shape)) for shape in shapes])  # checks the syntax
+    path = np.einsum_path(subscripts, *probes, optimize=("greedy", 2**62))[0][1:]  # checks the sizes
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    spare = "".join(letter for letter in ascii_letters if letter not in subscripts)
+    terms, longest = [], 0
+    for term, shape in zip(inputs.split(","), shapes, strict=True):
+        hidden = len(shape) - len(term.replace("...", ""))
+        terms.append(term.replace("...", spare[:hidden][::-1]))
+        longest = max(longest, hidden)
+    if not arrow:
+        output = "..." + "".join(
+            sorted(c for c, times in Counter(inputs).items() if times == 1 and c.isalpha())
+        )
+    return terms, output.replace("...", spare[:longest][::-1]), path
+
+
+def _summed(x: Value, letters: str, keep: str) -> tuple[Value, str]:
+    """Take the diagonal of each repeated letter, and sum over the letters that are not to be kept."""
+    for letter in letters:
+        while (first := letters.index(letter)) != (last := letters.rindex(letter)):
+            if x.shape[first] != x.shape[last]:
+                raise ValueError(
+                    f"np.einsum repeats '{letter}' on axes of different sizes in shape {x.shape}"
+                )
+            x = np.diagonal(x, 0, first, last)
+            letters = letters[:first] + letters[first + 1 : last] + letters[last + 1 :] + letter
+    if axes := tuple(k for k, letter in enumerate(letters) if letter not in keep):
+        x = x.sum(axes, x.dtype)
+    return x, "".join(letter for letter in letters if letter in keep)
+
+
+def _contract(a: Value, of_a: str, b: Value, of_b: str, keep: str) -> tuple[Value, str]:
+    (a, of_a), (b, of_b) = _summed(a, of_a, keep + of_b), _summed(b, of_b, keep + of_a)
+    size = dict(zip(of_a, a.shape, strict=True))
+    size |= {c: n for c, n in zip(of_b, b.shape, strict=True) if size.get(c, 1) == 1}
+    batch = [c for c in of_a if c in of_b and c in keep]
+    summed = [c for c in of_a if c in of_b and c not in keep]
+    rows, columns = [c for c in of_a if c not in of_b], [c for c in of_b if c not in of_a]
+
+    def matrices(x: Value, letters: str, *groups: list[str]) -> Value:
+        full = tuple(size[c] for c in letters)
+        x = x if x.shape == full else np.broadcast_to(x, full)
+        return _grouped(
+            x, *([letters.index(c) for c in group] for group in ((batch, *groups) if batch else groups))
+        )
+
+    a, b = matrices(a, of_a, rows, summed), matrices(b, of_b, summed, columns)
+    letters = "".join(batch + rows + columns)
+    return _reshaped(matmul(a, b) if summed else a * b, [size[c] for c in letters]), letters
+
+
+@implements(np.einsum)
+def einsum(subscripts: str, *operands: Value, optimize: Any = False) -> Value:
+    """`optimize` cannot change the result; the products are always done in a cheap order."""
+    if not isinstance(subscripts, str):
+        raise TypeError("np.einsum on Tensors needs its subscripts as a string, such as 'ij,jk->ik'")
+    arrays = [np.asarray(x) if type(x) in NUMBERS else as_operand(x) for x in operands]
+    terms, output, path = _plan(subscripts, tuple(x.shape for x in arrays))
+    pending = list(zip(arrays, terms, strict=True))
+    for step in path:
+        (x, letters), *others = [pending.pop(k) for k in sorted(step, reverse=True)][::-1]
+        while others:
+            y, of_y = others.pop()
+            x, letters = _contract(
+                x, letters, y, of_y, output + "".join(term for _, term in pending + others)
+            )
+        pending.append((x, letters))
+    x, letters = _summed(*pending[0], output)
+    return x if letters == output else x.transpose([letters.index(c) for c in output])

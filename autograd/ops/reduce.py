@@ -1,0 +1,243 @@
+"""Reductions, scans and sorting."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..arrays import as_operand
+from ..operand import Shape, Value
+from ..primitive import Primitive
+from .elementwise import root
+from .registry import axes_of, define, helper, implements, only
+from .shape import along, broadcast, concatenate
+
+
+def _kept(y: Value, x: Value, axis: Shape) -> Value:
+    """A reduction's result, shaped to broadcast against its operand."""
+    if y.ndim == x.ndim or axis == tuple(range(len(axis))):
+        return y
+    return y.reshape([1 if k in axis else n for k, n in enumerate(x.shape)])
+
+
+def _reduction(name: str, function: np.ufunc, *rules: Any, **options: Any) -> Primitive:
+    def source(x: str, axis: Shape, keepdims: bool) -> str:
+        return f"{x}.{name}(axis={axis[0] if len(axis) == 1 else axis}{', keepdims=True' * keepdims})"
+
+    reduce: Any = function.reduce
+    return define(
+        name,
+        lambda x, axis, keepdims: reduce(x, axis, None, None, keepdims),
+        *rules,
+        source=source,
+        **options,
+    )
+
+
+def _sum_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
+    return broadcast(_kept(g, x, axis), shape=x.shape)
+
+
+def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
+    winners = (x == _kept(out, x, axis)).astype(g.dtype)
+    return winners * (_kept(g, x, axis) / winners.sum(axis, keepdims=True))
+
+
+def _shifted(x: Value, first: int) -> Value:
+    """`x` moved one step along its last axis, with `first` coming in."""
+    return np.concatenate([np.full((*x.shape[:-1], min(x.shape[-1], 1)), first, x.dtype), x[..., :-1]], -1)
+
+
+def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
+    # The product of the others is (all before) · (all after). Dividing by x would fail at 0.
+    last = range(x.ndim - len(axis), x.ndim)
+    moved = np.moveaxis(x, axis, last)
+    rows = moved.reshape((*moved.shape[: last.start], math.prod(moved.shape[last.start :])))
+    others = _shifted(rows.cumprod(-1), 1) * _shifted(rows[..., ::-1].cumprod(-1), 1)[..., ::-1]
+    return _kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
+
+
+_sum = _reduction("sum", np.add, _sum_rule, kind="moves")
+_prod = _reduction("prod", np.multiply, _prod_rule)
+_max, _min = _reduction("max", np.maximum, _extreme_rule), _reduction("min", np.minimum, _extreme_rule)
+_all, _any = _reduction("all", np.logical_and), _reduction("any", np.logical_or)
+
+
+def _as(a: Value, dtype: Any) -> Value:
+    return a if dtype is None else a.astype(dtype, copy=False)
+
+
+def _register(op: Primitive, reduce: Any, *functions: Any) -> None:
+    def typed(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
+        return _as(op(_as(a, dtype), axis=axes_of(a, axis), keepdims=bool(keepdims)), dtype)
+
+    def untyped(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+        return op(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+
+    implements(*functions)(typed if op in (_sum, _prod) else untyped)
+    implements(reduce)(lambda array, axis=0, *, keepdims=False: untyped(array, axis, keepdims=keepdims))
+
+
+_register(_sum, np.add.reduce, np.sum)
+_register(_prod, np.multiply.reduce, np.prod)
+_register(_max, np.maximum.reduce, np.max, np.amax)
+_register(_min, np.minimum.reduce, np.min, np.amin)
+_register(_all, np.logical_and.reduce, np.all)
+_register(_any, np.logical_or.reduce, np.any)
+
+
+def _count(a: Value, axis: Any) -> int:
+    return math.prod([a.shape[k] for k in axes_of(a, axis)])
+
+
+@implements(np.mean)
+def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
+    if dtype is None and a.dtype.kind != "f":
+        dtype = np.float64
+    return _as(a.sum(axis, dtype, keepdims=keepdims) / _count(a, axis), dtype)
+
+
+@implements(np.var)
+def var(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
+    a = _as(a, dtype)
+    squares = np.square(a - mean(a, axis, keepdims=True))
+    return squares.sum(axis, keepdims=keepdims) / max(_count(a, axis) - float(ddof), 0)
+
+
+@implements(np.std)
+def std(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
+    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+@implements(np.average)
+def average(a: Value, axis: Any = None, weights: Value = None, *, keepdims: bool = False) -> Value:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    a, weights = as_operand(a), as_operand(weights)
+    if weights.shape != a.shape:
+        axes = () if axis is None else normalize_axis_tuple(axis, a.ndim)
+        if axis is None or weights.shape != tuple(a.shape[k] for k in axes):
+            raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape} along axis={axis}")
+        weights = weights.transpose(np.argsort(axes)).reshape(
+            [n if k in axes else 1 for k, n in enumerate(a.shape)]
+        )
+    return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
+
+
+implements(np.ptp)(
+    lambda a, axis=None, *, keepdims=False: a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+)
+implements(np.count_nonzero)(lambda a, axis=None, *, keepdims=False: (a != 0).sum(axis, keepdims=keepdims))
+implements(np.trace)(lambda a, offset=0, axis1=0, axis2=1: np.diagonal(a, offset, axis1, axis2).sum(-1))
+implements(np.array_equal)(lambda a1, a2: np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2)))
+implements(np.allclose)(
+    lambda a, b, rtol=1e-5, atol=1e-8, equal_nan=False: np.isclose(a, b, rtol, atol, equal_nan).all()
+)
+
+
+@helper
+def recurrence(a, b):  # type: ignore[no-untyped-def]
+    """y[i] = a[i] * y[i-1] + b[i] along the last axis, by solving for the odd elements first."""
+    y = np.array(b)
+    if (n := y.shape[-1]) > 1:
+        odd, before, even = np.s_[..., 1::2], np.s_[..., : n - 1 : 2], np.s_[..., 2::2]
+        y[odd] = recurrence(a[odd] * a[before], a[odd] * b[before] + b[odd])  # type: ignore[no-untyped-call]
+        y[even] += a[even] * y[..., 1 : n - 1 : 2]
+    return y
+
+
+def _backwards(a: Value, g: Value) -> Value:
+    """s[i] = g[i] + a[i+1] * s[i+1]: what reaches step i of a recurrence from the steps after it."""
+    return _recurrence(_shifted(a[..., ::-1], 0), g[..., ::-1])[..., ::-1]
+
+
+def _cumprod_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    g, out, x = (array.swapaxes(axis, -1) for array in (g, out, x))
+    return (_backwards(x, g) * _shifted(out, 1)).swapaxes(axis, -1)
+
+
+_recurrence = define(
+    "recurrence",
+    recurrence,
+    lambda g, out, a, b: _backwards(a, g) * _shifted(out, 0),
+    lambda g, out, a, b: _backwards(a, g),
+    source="recurrence({0}, {1})",
+)
+_cumsum = define(
+    "cumsum",
+    lambda x, axis: x.cumsum(axis),
+    lambda g, out, x, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
+    source="{0}.cumsum({axis})",
+    kind="moves",
+)
+_cumprod = define("cumprod", lambda x, axis: x.cumprod(axis), _cumprod_rule, source="{0}.cumprod({axis})")
+
+
+def _one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
+    return (a.ravel(), 0) if axis is None or a.ndim == 0 else (a, normalize_axis_index(axis, a.ndim))
+
+
+def _scan(op: Primitive, a: Value, axis: int | None, dtype: Any) -> Value:
+    a, axis = _one_axis(_as(a, dtype), axis)
+    return _as(op(a, axis=axis), dtype)
+
+
+implements(np.cumsum)(lambda a, axis=None, dtype=None: _scan(_cumsum, a, axis, dtype))
+implements(np.cumprod)(lambda a, axis=None, dtype=None: _scan(_cumprod, a, axis, dtype))
+
+
+@implements(np.diff)
+def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None) -> Value:
+    if n < 0:
+        raise ValueError(f"the order of np.diff cannot be negative, and is {n}")
+    a = as_operand(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        pieces = [
+            x if np.ndim(x) else np.broadcast_to(x, edge) for x in (prepend, a, append) if x is not None
+        ]
+        a = concatenate(pieces, axis)
+    for _ in range(n):
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+def _position_of(function: Any) -> None:
+    name = function.__name__
+    op = define(name, function, source=f"np.{name}({{0}}, {{axis}}, keepdims={{keepdims}})")
+    implements(function)(
+        lambda a, axis=None, *, keepdims=False: op(
+            a, axis=axis if axis is None else int(axis), keepdims=bool(keepdims)
+        )
+    )
+
+
+_position_of(np.argmax)
+_position_of(np.argmin)
+_argsort = define(
+    "argsort", lambda x, axis: x.argsort(axis, kind="stable"), source="{0}.argsort({axis}, kind='stable')"
+)
+_nonzero = define("nonzero", lambda x: np.array(x.nonzero()), source="np.array({0}.nonzero())")
+_searchsorted = define("searchsorted", np.searchsorted, source="np.searchsorted({0}, {1}, {side})")
+
+implements(np.nonzero)(lambda a: tuple(_nonzero(a)))
+implements(np.flatnonzero)(lambda a: _nonzero(a.ravel())[0])
+implements(np.argwhere)(lambda a: _nonzero(a).T)
+implements(np.searchsorted)(lambda a, v, side="left": _searchsorted(a, v, side=side))
+
+
+@implements(np.argsort)
+def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+    """Always stable, which is one of the orders that every `kind` may give."""
+    only("sort", "kind", kind, None, "stable", "quicksort", "mergesort", "heapsort")
+    a, axis = _one_axis(a, axis)
+    return _argsort(a, axis=axis)
+
+
+@implements(np.sort)
+def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+    a, axis = _one_axis(a, axis)
+    return np.take_along_axis(a, argsort(a, axis, kind), axis)

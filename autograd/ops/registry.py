@@ -1,0 +1,90 @@
+"""Where operations sign up, and the few helpers that every family needs."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..operand import FUNCTIONS, Shape, Value
+from ..primitive import Primitive, Rule
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PRIMITIVES: dict[str, Primitive] = {}
+HELPERS: dict[str, Callable[..., Any]] = {}  # NumPy-only functions that generated source may call
+
+
+def define(name: str, forward: Callable[..., Any], *rules: Any, **options: Any) -> Primitive:
+    """A built-in primitive; `Primitive` describes the options."""
+    PRIMITIVES[name] = Primitive(name, forward, rules, **options)
+    return PRIMITIVES[name]
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Make the decorated function our version of NumPy's; its signature is what we support."""
+
+    def register(ours: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(functions, ours))
+        return ours
+
+    return register
+
+
+def helper(function: F) -> F:
+    HELPERS[function.__name__] = function
+    return function
+
+
+_OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
+    "add": (operator.add, "{0} + {1}"),
+    "subtract": (operator.sub, "{0} - {1}"),
+    "multiply": (operator.mul, "{0} * {1}"),
+    "divide": (operator.truediv, "{0} / {1}"),
+    "floor_divide": (operator.floordiv, "{0} // {1}"),
+    "remainder": (operator.mod, "{0} % {1}"),
+    "power": (operator.pow, "{0} ** {1}"),
+    "negative": (operator.neg, "-{0}"),
+    "absolute": (operator.abs, "abs({0})"),
+    "less": (operator.lt, "{0} < {1}"),
+    "less_equal": (operator.le, "{0} <= {1}"),
+    "equal": (operator.eq, "{0} == {1}"),
+    "not_equal": (operator.ne, "{0} != {1}"),
+    "bitwise_and": (operator.and_, "{0} & {1}"),
+    "bitwise_or": (operator.or_, "{0} | {1}"),
+    "bitwise_xor": (operator.xor, "{0} ^ {1}"),
+    "left_shift": (operator.lshift, "{0} << {1}"),
+    "right_shift": (operator.rshift, "{0} >> {1}"),
+}
+
+
+def ufunc(function: np.ufunc, *rules: Rule) -> Primitive:
+    """An elementwise ufunc as a primitive. Operators stand in where they can: they are quicker on scalars."""
+    name = function.__name__
+    call = f"np.{name}({{0}})" if function.nin == 1 else f"np.{name}({{0}}, {{1}})"
+    forward, source = _OPERATORS.get(name, (function, call))
+    return implements(function)(define(name, forward, *rules, source=source, kind="elementwise"))
+
+
+def axes_of(x: Value, axis: Any) -> Shape:
+    """`axis` as a sorted tuple of non-negative numbers; None means all."""
+    if axis is None:
+        return tuple(range(x.ndim))
+    if type(axis) is int and -x.ndim <= axis < x.ndim:
+        return (axis % x.ndim,)
+    return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def hollow(shape: Shape, dtype: Any = bool) -> Value:
+    """An array of this shape that takes no memory, for asking NumPy what a function would do."""
+    return np.ndarray(shape, dtype, bytes(16), 0, (0,) * len(shape))
+
+
+def only(function: str, keyword: str, value: Any, *allowed: Any) -> None:
+    """Refuse an option of a NumPy function that our version lacks."""
+    if value not in allowed:
+        raise TypeError(
+            f"np.{function} does not support {keyword}={value!r} on Tensors. Use "
+            f"{' or '.join(map(repr, allowed))}, or give it a derivative with autograd.primitive"
+        )

@@ -1,0 +1,295 @@
+"""Operations that move elements about and compute nothing."""
+
+import math
+import operator
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..arrays import as_operand, check_dtype
+from ..operand import FUNCTIONS, Operand, Shape, Value
+from ..tensor import Tensor, wrap
+from .registry import define, hollow, implements, only
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies `index` to one axis."""
+    return (*[slice(None)] * axis, index)
+
+
+def _sizes(shape: Any) -> Shape:
+    return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+
+
+def _broadcast_forward(x: Value, shape: Shape) -> Value:
+    if x.ndim == 0:  # the gradient of every loss starts here, and NumPy's own function is slow
+        return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
+    return np.broadcast_to(x, shape)
+
+
+def _concatenate_rule(g: Value, out: Value, *arrays: Value, axis: int) -> list[Value]:
+    ends = accumulate((array.shape[axis] for array in arrays), initial=0)
+    return [g[along(axis, slice(start, stop))] for start, stop in pairwise(ends)]
+
+
+_reshape = define(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
+    source="{0}.reshape({shape})",
+    kind="moves",
+)
+_transpose = define(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
+    source=lambda x, axes: f"{x}.T" if axes == (1, 0) else f"{x}.transpose({axes})",
+    kind="moves",
+)
+broadcast = define(
+    "broadcast_to",
+    _broadcast_forward,
+    lambda g, out, x, shape: g,
+    source="np.broadcast_to({0}, {shape})",
+    kind="moves",
+)
+_concatenate = define(
+    "concatenate",
+    lambda *arrays, axis: np.concatenate(arrays, axis),
+    _concatenate_rule,
+    source=lambda *arrays, axis: f"np.concatenate([{', '.join(arrays)}], axis={axis})",
+    kind="moves",
+    variadic=True,
+)
+cast = define(
+    "astype",
+    lambda x, dtype: np.array(x, dtype, order="C")[()],
+    lambda g, out, x, dtype: g,
+    source="np.array({0}, {dtype}, order='C')[()]",
+    kind="moves",
+)
+
+
+@implements(np.astype)
+def astype(x: Value, dtype: Any, *, copy: bool = True) -> Value:
+    dtype = np.dtype(dtype)
+    check_dtype(dtype)
+    if not copy and dtype == x.dtype:
+        return x
+    return cast(x.detach() if dtype.kind != "f" and isinstance(x, Tensor) else x, dtype=dtype)
+
+
+@implements(np.reshape)
+def reshape(a: Value, shape: Any, order: str = "C") -> Value:
+    if order == "F":
+        return _reshape(a.T, shape=_sizes(shape)[::-1]).T
+    only("reshape", "order", order, "C", "F")
+    return _reshape(a, shape=_sizes(shape))
+
+
+@implements(np.transpose)
+def transpose(a: Value, axes: Any = None) -> Value:
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return _transpose(a, axes=tuple(order))
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Value, shape: Any) -> Value:
+    return broadcast(array, shape=_sizes(shape))
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Value) -> tuple[Value, ...]:
+    shape = np.broadcast_shapes(*map(np.shape, args))
+    return tuple(np.broadcast_to(x, shape) for x in args)
+
+
+def _permute_like(function: Any, a: Value, *args: Any) -> Value:
+    """Let NumPy move the axes of a probe whose strides number them."""
+    probe = np.ndarray((1,) * a.ndim, bool, b"\0", 0, tuple(range(a.ndim)))
+    return _transpose(a, axes=function(probe, *args).strides)
+
+
+def _reshape_like(function: Any, a: Value, *args: Any) -> Value:
+    a = as_operand(a)
+    return _reshape(a, shape=function(hollow(a.shape), *args).shape)
+
+
+def _atleast(function: Any) -> None:
+    @implements(function)
+    def atleast(*arrays: Value) -> Value:
+        results = tuple(_reshape_like(function, array) for array in arrays)
+        return results[0] if len(results) == 1 else results
+
+
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _atleast(_function)
+
+implements(np.copy)(lambda a: cast(a, dtype=a.dtype))
+implements(np.ravel)(lambda a, order="C": reshape(a, a.size, order))
+implements(np.squeeze)(lambda a, axis=None: _reshape_like(np.squeeze, a, axis))
+implements(np.expand_dims)(lambda a, axis: _reshape_like(np.expand_dims, a, axis))
+implements(np.swapaxes)(lambda a, axis1, axis2: _permute_like(np.swapaxes, a, axis1, axis2))
+implements(np.moveaxis)(lambda a, source, destination: _permute_like(np.moveaxis, a, source, destination))
+implements(np.rollaxis)(lambda a, axis, start=0: _permute_like(np.rollaxis, a, axis, start))
+implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: x.swapaxes(-1, -2))
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, axis: int | None = 0) -> Value:
+    arrays = [as_operand(array) for array in arrays]
+    if axis is None:
+        arrays, axis = [array.ravel() for array in arrays], 0
+    return _concatenate(*arrays, axis=normalize_axis_index(axis, arrays[0].ndim))
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: int = 0) -> Value:
+    arrays = [as_operand(array) for array in arrays]
+    if len(shapes := {array.shape for array in arrays}) > 1:
+        raise ValueError(f"np.stack needs arrays of one shape, and got {sorted(shapes)}")
+    shape = np.expand_dims(hollow(arrays[0].shape), axis).shape
+    return concatenate([_reshape(array, shape=shape) for array in arrays], axis)
+
+
+implements(np.vstack)(lambda tup: concatenate(map(np.atleast_2d, tup), 0))
+implements(np.dstack)(lambda tup: concatenate(map(np.atleast_3d, tup), 2))
+implements(np.hstack)(lambda tup: concatenate(map(np.atleast_1d, tup), int(np.ndim(tup[0]) > 1)))
+implements(np.column_stack)(
+    lambda tup: concatenate([x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in tup], 1)
+)
+implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
+
+
+def _split(function: Any, ary: Value, sections: Any, axis: int) -> list[Value]:
+    axis = normalize_axis_index(axis, ary.ndim)
+    if np.ndim(sections) == 0:
+        pieces = function(hollow((ary.shape[axis],)), operator.index(sections))
+        sections = list(accumulate(map(len, pieces)))[:-1]
+    return [ary[along(axis, slice(start, stop))] for start, stop in pairwise([0, *sections, None])]
+
+
+implements(np.split)(
+    lambda ary, indices_or_sections, axis=0: _split(np.split, ary, indices_or_sections, axis)
+)
+implements(np.array_split)(
+    lambda ary, indices_or_sections, axis=0: _split(np.array_split, ary, indices_or_sections, axis)
+)
+implements(np.vsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, -ary.ndim))
+implements(np.hsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, int(ary.ndim > 1)))
+implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2))
+
+
+@implements(np.repeat)
+def repeat(a: Value, repeats: Any, axis: int | None = None) -> Value:
+    a, axis = (a.ravel(), 0) if axis is None or a.ndim == 0 else (a, normalize_axis_index(axis, a.ndim))
+    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    if np.ndim(repeats):
+        return a[along(axis, np.repeat(np.arange(length), np.asarray(repeats)))]
+    repeats = operator.index(repeats)
+    copies = np.broadcast_to(a.reshape(*before, length, 1, *after), (*before, length, repeats, *after))
+    return copies.reshape((*before, length * repeats, *after))
+
+
+@implements(np.tile)
+def tile(A: Value, reps: Any) -> Value:
+    reps = _sizes(reps)
+    rank = max(A.ndim, len(reps))
+    pairs = list(zip((1,) * (rank - len(reps)) + reps, (1,) * (rank - A.ndim) + A.shape, strict=True))
+    spread = A.reshape([n for _, length in pairs for n in (1, length)])
+    return np.broadcast_to(spread, [n for pair in pairs for n in pair]).reshape([*map(math.prod, pairs)])
+
+
+@implements(np.roll)
+def roll(a: Value, shift: Any, axis: Any = None) -> Value:
+    if axis is None:
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    for steps, k in np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)):
+        cut = -operator.index(steps) % (a.shape[k] or 1)
+        a = concatenate([a[along(k, slice(cut, None))], a[along(k, slice(cut))]], k)
+    return a
+
+
+@implements(np.flip)
+def flip(m: Value, axis: Any = None) -> Value:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if k in axes else None) for k in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: flip(m, 0))
+implements(np.fliplr)(lambda m: flip(m, 1))
+
+
+@implements(np.rot90)
+def rot90(m: Value, k: int = 1, axes: Any = (0, 1)) -> Value:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    m = flip(m, [(), (second,), (first, second), (first,)][k % 4])
+    return m.swapaxes(first, second) if k % 2 else m
+
+
+@implements(np.pad)
+def pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Value:
+    only("pad", "mode", mode, "constant")
+    widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2))
+    fills = np.broadcast_to(as_operand(constant_values).astype(array.dtype), (array.ndim, 2))
+    for axis in np.flatnonzero(widths.any(axis=1)):
+        before, after = (
+            np.broadcast_to(
+                fills[axis, side], (*array.shape[:axis], widths[axis, side], *array.shape[axis + 1 :])
+            )
+            for side in (0, 1)
+        )
+        array = concatenate([before, array, after], axis)
+    return array
+
+
+def _windows_rule(g: Value, out: Value, x: Value, size: int, axis: int) -> Value:
+    count = out.shape[axis]
+    if size > count:  # the two axes play the same part, so loop over the shorter
+        g, size, count = g.swapaxes(axis, -1), count, size
+    pieces = [((along(axis, slice(k, k + count)), ()), g[..., k]) for k in range(size)]
+    return FUNCTIONS["scatter_add"](x.shape, pieces)
+
+
+_windows = define(
+    "sliding_window_view",
+    lambda x, size, axis: sliding_window_view(x, size, axis),
+    _windows_rule,
+    source="np.lib.stride_tricks.sliding_window_view({0}, {size}, {axis})",
+    kind="moves",
+)
+
+
+@implements(sliding_window_view)
+def windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
+    sliding_window_view(hollow(x.shape), window_shape, axis)  # NumPy checks the arguments
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    for size, k in zip(_sizes(window_shape), axes, strict=True):
+        x = _windows(x, size=size, axis=k)
+    return x
+
+
+@implements(np.full_like)
+def full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
+    fill = as_operand(fill_value).astype(a.dtype if dtype is None else dtype)
+    full = np.broadcast_to(fill, a.shape if shape is None else shape)
+    return wrap(full.copy()) if isinstance(a, Tensor) and not isinstance(full, Tensor) else full.copy()
+
+
+implements(np.zeros_like, np.empty_like)(
+    lambda a, dtype=None, *, shape=None: full_like(a, 0, dtype, shape=shape)
+)
+implements(np.ones_like)(lambda a, dtype=None, *, shape=None: full_like(a, 1, dtype, shape=shape))
+
+
+def _asks_about_layout(function: Any) -> None:
+    @implements(function)
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        return function(*(hollow(x.shape, x.dtype) if isinstance(x, Operand) else x for x in args), **kwargs)
+
+
+for _question in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj):
+    _asks_about_layout(_question)

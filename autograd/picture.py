@@ -1,0 +1,226 @@
+"""`draw`: a Tensor's graph, with its values and gradients."""
+
+import os
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .caller import argument_names
+from .graph import Node, ancestry
+from .tensor import Tensor
+
+if TYPE_CHECKING:
+    import graphviz
+
+_ALL_OPS_UP_TO, _FIRST_OPS, _LAST_OPS = 40, 4, 6  # a larger graph shows only its two ends
+_MAX_OPERANDS, _MAX_SIDE, _MAX_ELEMENTS = 8, 8, 24
+_FILL = {
+    "leaf": "#cfe8cf",
+    "constant": "#e6e6e6",
+    "result": "#d3e3f7",
+    "output": "#ffe39e",
+    "not finite": "#ffb3b3",
+}
+_GRADIENT_INK = "#a8380d"
+_SYMBOLS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "÷", "power": "**", "matmul": "@"}
+
+
+def draw(tensor: Tensor, path: str | os.PathLike[str] | None = None) -> "graphviz.Digraph":
+    """The graph that made `tensor`, with each value and, after `backward()`, each gradient.
+
+    It shows inline in a notebook. With a `path` it is also written as .svg, .png, .pdf or .dot.
+    Leaves that need a gradient are green, constants grey, results blue, the output yellow, NaN or inf red.
+    """
+    if not isinstance(tensor, Tensor):
+        raise TypeError(
+            f"draw takes a Tensor, such as a loss, and got a {type(tensor).__name__}; for a model use nn.draw_network"
+        )
+    tensor._concrete("draw")
+    return _Drawing(tensor).picture.write(path)
+
+
+def _number(x: Any) -> str:
+    return f"{x + 0:.4g}".replace("-", "−") if isinstance(x, (float, np.floating)) else str(x)
+
+
+def _cells(value: Any, ink: str) -> str:
+    """A small array in full, and a large one as a summary."""
+    array = np.asarray(value)
+    columns = array.shape[-1] if array.ndim else 1
+    if 0 < array.size <= _MAX_ELEMENTS and columns <= _MAX_SIDE and array.size // columns <= _MAX_SIDE:
+        rows = [[_number(x) for x in row] for row in array.reshape(-1, columns)]
+    else:
+        rows = [[line] for line in _summary(array)]
+    cells = "".join(
+        "<tr>" + "".join(f'<td align="right"><font color="{ink}">{x}</font></td>' for x in row) + "</tr>"
+        for row in rows
+    )
+    return f'<table border="0" cellspacing="0" cellpadding="2">{cells}</table>'
+
+
+def _summary(array: Any) -> list[str]:
+    finite = array[np.isfinite(array)].astype(np.float64)
+    lines = [
+        f"{count} {what}"
+        for what, test in (("nan", np.isnan), ("inf", np.isinf))
+        if (count := test(array).sum())
+    ]
+    if finite.size:
+        mean = (finite / finite.size).sum()
+        lines.append(f"{_number(finite.min())} to {_number(finite.max())}, mean {_number(mean)}")
+    return lines or ["empty"]
+
+
+class _Drawing:
+    def __init__(self, root: Tensor) -> None:
+        from .render import FONT, Picture, escape
+
+        self.escape, self.root = escape, root
+        tensors = ancestry([root])
+        results = [tensor for tensor in tensors if tensor._node is not None]
+        self.hidden = set()
+        if len(results) > _ALL_OPS_UP_TO:
+            self.hidden = {tensor._order for tensor in results[_FIRST_OPS:-_LAST_OPS]}
+        sideways = all(tensor.size == 1 for tensor in tensors) and len(results) <= 8
+        font = {"fontname": FONT, "fontsize": "11"}
+        self.picture = Picture(
+            graph_attr={
+                **font,
+                "rankdir": "LR" if sideways else "TB",
+                "ranksep": "0.22",
+                "nodesep": "0.25",
+                "pad": "0.1",
+            },
+            node_attr={**font, "shape": "plain"},
+            edge_attr={
+                **font,
+                "fontsize": "9",
+                "color": "#666666",
+                "fontcolor": "#555555",
+                "arrowsize": "0.7",
+            },
+        )
+        self.ids: dict[Any, str] = {}
+        self.groups: dict[str, list[str]] = {}
+        for tensor in results or [root]:
+            if tensor._order not in self.hidden:
+                self.operation(tensor)
+        if self.hidden:
+            self.left_out([tensor for tensor in results if tensor._order in self.hidden])
+        for k, (title, members) in enumerate(self.groups.items()):
+            style = {
+                "label": f"<<b>{escape(title)}</b>>",
+                "labeljust": "l",
+                "style": "rounded",
+                "color": "#aaaaaa",
+            }
+            with self.picture.subgraph(name=f"cluster_{k}", graph_attr=style) as cluster:
+                for member in members:
+                    cluster.node(member)
+
+    def new_id(self, key: Any, name: Any = None) -> str:
+        """Numbered in drawing order, so that the source is the same from run to run."""
+        self.ids[key] = f"n{len(self.ids)}"
+        if group := getattr(name, "group", None):
+            self.groups.setdefault(group, []).append(self.ids[key])
+        return self.ids[key]
+
+    def card(self, key: Any, name: Any, value: Any, grad: Any, role: str) -> str:
+        if key in self.ids:
+            return self.ids[key]
+        symbol, shape = getattr(name, "symbol", None), np.shape(value)
+        parts = [] if name is None else [f"<b>{self.escape(symbol or name)}</b>"]
+        parts += [self.escape(name)] if symbol and symbol != name else []
+        parts += [str(shape)] if shape else []
+        if not all(np.isfinite(x).all() for x in (value, grad) if x is not None):
+            role = "not finite"
+            parts.append("<i>not finite</i>")
+        body = "white" if parts else _FILL[role]
+        rows = (
+            [f'<tr><td colspan="2" bgcolor="{_FILL[role]}">{"&#160; ".join(parts)}</td></tr>']
+            if parts
+            else []
+        )
+        for title, x, ink in (("value", value, "black"), ("grad", grad, _GRADIENT_INK)):
+            if x is not None:
+                side = (
+                    f'<td align="left" valign="top" cellpadding="2"><font color="{ink}">{title}</font></td>'
+                )
+                rows.append(
+                    f'<tr>{side * (role != "constant")}<td cellpadding="0" colspan="{1 + (role == "constant")}">{_cells(x, ink)}</td></tr>'
+                )
+        table = f'<table border="1" color="#777777" bgcolor="{body}" cellborder="0" cellspacing="0" cellpadding="3">'
+        self.picture.node(self.new_id(key, name), f"<{table}{''.join(rows)}</table>>")
+        return self.ids[key]
+
+    def tensor(self, tensor: Tensor, value: Any) -> str:
+        """`value` is what the forward pass saw, which an optimiser may have changed since."""
+        if tensor._order in self.hidden:
+            return "left_out"
+        role = "output" if tensor is self.root else "leaf" if tensor._node is None else "result"
+        return self.card(tensor._order, tensor.name, value, tensor._gradient(), role)
+
+    def operation(self, tensor: Tensor) -> None:
+        if tensor._node is None:
+            self.tensor(tensor, tensor._read())
+            return
+        node = Node(*tensor._node)
+        title = self.escape(node.op.name if node.op.custom else _SYMBOLS.get(node.op.name, node.op.name))
+        op = self.new_id((tensor._order, "op"), tensor.name)
+        self.picture.node(
+            op,
+            f"<{title}>",
+            shape="box",
+            style="rounded,filled",
+            fillcolor="#444444",
+            fontcolor="white",
+            penwidth="0",
+            height="0.26",
+            width="0.36",
+            margin="0.1,0.03",
+        )
+        count, parents, names = len(node.operands), dict(node.edges), dict(node.names)
+        # A fused op's own argument names say more than positions do.
+        fused = node.op.source is None and not node.op.custom
+        roles = argument_names(node.op.forward, count) if fused else [str(k + 1) for k in range(count)]
+        for k, value in enumerate(node.operands[:_MAX_OPERANDS]):
+            if k in parents:
+                source = self.tensor(parents[k], value)
+            else:
+                key = ("constant", names.get(k), id(value) if np.ndim(value) or k in names else (op, k))
+                source = self.card(key, names.get(k, roles[k] if fused else None), value, None, "constant")
+            self.picture.edge(source, op, label=f" {roles[k]}" if count > 1 else None)
+        if count > _MAX_OPERANDS:
+            self.picture.node(f"{op}_more", f"{count - _MAX_OPERANDS:,} more operands left out", shape="note")
+            self.picture.edge(f"{op}_more", op, style="dashed")
+        self.picture.edge(op, self.tensor(tensor, node.out), weight="4")
+
+    def left_out(self, tensors: list[Tensor]) -> None:
+        nodes = [Node(*tensor._node) for tensor in tensors]
+        kinds = Counter(node.op.name for node in nodes).most_common()
+        lines = [
+            f"<b>{len(nodes):,} operations left out</b>",
+            *(f"{n:,} × {self.escape(name)}" for name, n in kinds[:6]),
+        ]
+        lines += [f"and {len(kinds) - 6} other kinds"] * (len(kinds) > 6)
+        if bad := [node.op.name for node in nodes if not np.isfinite(node.out).all()]:
+            lines.append(
+                f'<font color="red">{len(bad):,} not finite, the first from {self.escape(bad[0])}</font>'
+            )
+        feeding = {
+            x._order: (x, node.values[k])
+            for node in nodes
+            for k, x in node.edges
+            if x._order not in self.hidden
+        }
+        unseen = [order for order in feeding if order not in self.ids]
+        for order in unseen[_MAX_OPERANDS // 2 :]:
+            del feeding[order]
+        if len(unseen) > _MAX_OPERANDS // 2:
+            lines.append(f"and {len(unseen) - _MAX_OPERANDS // 2:,} of the leaves that they use")
+        self.picture.node(
+            "left_out", f"<{'<br/>'.join(lines)}>", shape="box", style="dashed,rounded", margin="0.2,0.12"
+        )
+        for tensor, value in feeding.values():
+            self.picture.edge(self.tensor(tensor, value), "left_out", style="dashed")

@@ -1,0 +1,47 @@
+"""Graphviz pictures that render with the `draw` extra alone, and text that stays text in them."""
+
+import html
+import os
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+FONT = "Helvetica,Arial,DejaVu Sans,sans-serif"
+_FORMATS = ("svg", "png", "pdf", "dot")
+
+
+def escape(text: object) -> str:
+    """`text` for an HTML-like label, to be shown as typed."""
+    shown = "".join(c if c.isprintable() or c in "\n\u3000" else repr(c)[1:-1] for c in str(text))
+    return html.escape(shown).replace("\\", "\\\\").replace("\n", "<br/>").replace("]", "&#93;") or " "
+
+
+class Picture(graphviz.Digraph):  # type: ignore[misc]
+    """A Digraph that needs no system Graphviz to show in a notebook or to `pipe`."""
+
+    def pipe(self, format: str | None = None, *args: Any, encoding: str | None = None, **options: Any) -> Any:
+        try:
+            import pygraphviz
+        except ImportError:
+            try:
+                return super().pipe(format, *args, encoding=encoding, **options)
+            except graphviz.ExecutableNotFound:
+                raise ImportError(
+                    "nothing here can render a picture. Install deltagrad's `draw` extra (pip install "
+                    "'pygraphviz>=2') or Graphviz itself; a path ending in .dot needs neither"
+                ) from None
+        if args or options:
+            return super().pipe(format, *args, encoding=encoding, **options)
+        content = pygraphviz.AGraph(string=self.source).draw(format=format or self.format, prog=self.engine)
+        return content if encoding is None else content.decode(encoding)
+
+    def write(self, path: str | os.PathLike[str] | None) -> "Picture":
+        if path is not None:
+            kind = Path(path).suffix.lower().lstrip(".")
+            if kind not in _FORMATS:
+                raise ValueError(
+                    f"a picture's file name must end in .svg, .png, .pdf or .dot, and is {str(path)!r}"
+                )
+            Path(path).write_bytes(self.source.encode() if kind == "dot" else self.pipe(kind))
+        return self

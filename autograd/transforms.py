@@ -1,0 +1,184 @@
+"""Derivatives of functions: grad, value_and_grad, vjp, jvp, jacobian and hessian.
+
+Arguments are numbers, arrays and Tensors, or lists, tuples and dicts of them. The transforms nest in any
+order and leave every `.grad` alone. They return Tensors when, while recording, the result depends on a
+Tensor that needs a gradient; otherwise they return NumPy values.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from .arrays import snapshot
+from .operand import Value
+from .pullback import Pullback, call_with, publish, variable
+from .tensor import Tensor, wrap
+from .tree import leaves, leaves_like, rebuild, tree_map
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+MAX_JACOBIAN_BYTES = 2**32
+
+
+class _Call:
+    """One recorded call of `f`, with fresh variables for the arguments at `argnums`."""
+
+    def __init__(
+        self, f: Function, args: Sequence[Any], kwargs: Any, argnums: Argnums, has_aux: bool = False
+    ) -> None:
+        positions = [argnums] if isinstance(argnums, int) else argnums
+        args, fresh = list(args), {}
+        variables: list[Tensor] = []
+
+        def track(x: Any) -> Tensor:
+            variables.append(variable(x))
+            return variables[-1]
+
+        for k in positions:
+            if not -len(args) <= k < len(args):
+                raise TypeError(
+                    f"argnums={argnums} needs argument {k} by position, and {len(args)} were given"
+                )
+            if k % len(args) in fresh:
+                raise ValueError(f"argnums={argnums} names an argument twice")
+            args[k] = fresh[k % len(args)] = tree_map(track, args[k])
+        result = call_with(variables, lambda: f(*args, **kwargs))
+        if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+            raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
+        result, self.aux = result if has_aux else (result, ())
+        self.inputs = args[argnums] if isinstance(argnums, int) else tuple(fresh.values())
+        self.result = tree_map(as_output, result)
+        extra = [x for x in leaves(self.aux) if isinstance(x, Tensor)] if has_aux else ()
+        self.pullback = Pullback(variables, leaves(self.result), extra)
+
+    def value(self, record: bool) -> Any:
+        return tree_map(lambda x: publish(x, record), self.result)
+
+
+def as_output(x: Any) -> Tensor:
+    if x is None:
+        raise TypeError("the function returned None; return the value to differentiate")
+    x = x._here() if isinstance(x, Tensor) else wrap(snapshot(x))
+    return x if x.dtype.kind == "f" else x.astype(np.float64)  # type: ignore[no-any-return]
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Make a function that gives `(f(*args), gradient)`, as `scipy.optimize.minimize(jac=True)` wants.
+
+    `f` returns a scalar. `argnums` picks the argument, or a tuple of arguments, to differentiate by.
+    With `has_aux`, `f` returns `(value, aux)` and the result is `((value, aux), gradient)`.
+    """
+
+    @wraps(f, updated=())
+    def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
+        call = _Call(f, args, kwargs, argnums, has_aux)
+        out = call.result
+        if not isinstance(out, Tensor) or out.size != 1:
+            found = f"shape {out.shape}" if isinstance(out, Tensor) else f"a {type(out).__name__}"
+            raise ValueError(
+                f"a gradient needs a scalar result, and the function returned {found}. "
+                "Reduce it with np.sum, use jacobian, or pass has_aux=True for extra results"
+            )
+        record = call.pullback.records()
+        gradient = rebuild(call.inputs, call.pullback([np.ones(out.shape) if out.ndim else 1.0], record))
+        if has_aux:
+            aux = tree_map(lambda x: publish(x, record) if isinstance(x, Tensor) else x, call.aux)
+            return (publish(out, record), aux), gradient
+        return publish(out, record), gradient
+
+    return value_and_gradient
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Make a function that gives the gradient of the scalar `f(*args)`, shaped like the argument.
+
+    `argnums` picks the argument, or a tuple of arguments, to differentiate by.
+    With `has_aux`, `f` returns `(value, aux)` and the result is `(gradient, aux)`.
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, result = both(*args, **kwargs)
+        return (result, value[1]) if has_aux else result
+
+    return gradient
+
+
+def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*args)`, and a pullback from a gradient of that result to a tuple of one for each argument."""
+    call = _Call(f, args, {}, range(len(args)))
+
+    def pullback(g: Any) -> Any:
+        seeds = leaves_like(call.result, g, "the incoming gradient")
+        return rebuild(call.inputs, call.pullback(seeds, call.pullback.records(seeds)))
+
+    return call.value(call.pullback.records()), pullback
+
+
+def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*args)`, and its derivative in the direction of `tangents`, one for each argument."""
+    if not isinstance(args, (tuple, list)):
+        raise TypeError("jvp takes tuples of arguments and of tangents: jvp(f, (x,), (v,))")
+    call = _Call(f, args, {}, range(len(args)))
+    seeds = leaves_like(call.inputs, tangents, "tangents")
+    record = call.pullback.records(seeds)
+    return call.value(record), rebuild(call.result, call.pullback.transposed()(seeds, record))
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Make a function that gives all first derivatives of `f`: the output's shape, then the input's."""
+
+    @wraps(f, updated=())
+    def all_derivatives(*args: Any, **kwargs: Any) -> Any:
+        call = _Call(f, args, kwargs, argnums)
+        pullback, record = call.pullback, call.pullback.records()
+        n_in, n_out = (sum(x.size for x in side) for side in (pullback.variables, pullback.outputs))
+        size = n_out * sum(x.size * x.dtype.itemsize for x in pullback.variables)
+        if size > MAX_JACOBIAN_BYTES:
+            raise MemoryError(
+                f"a Jacobian or Hessian of {n_out:,} by {n_in:,} takes {size / 2**30:,.1f} GiB, and the limit is "
+                f"{MAX_JACOBIAN_BYTES >> 30} GiB. Use jvp or vjp for its product with a vector: "
+                "jvp(grad(f), (x,), (v,)) is a Hessian-vector product"
+            )
+        if 0 < 3 * n_in < n_out and not pullback.has_custom:  # a custom rule may serve first order only
+            columns = _blocks(pullback.transposed(), record)
+            blocks = [
+                [
+                    np.moveaxis(column[k], range(x.ndim), range(-x.ndim, 0)).astype(x.dtype)
+                    for x, column in zip(pullback.variables, columns, strict=True)
+                ]
+                for k in range(len(pullback.outputs))
+            ]
+        else:
+            blocks = _blocks(pullback, record)
+        return rebuild(call.result, [rebuild(call.inputs, row) for row in blocks])
+
+    return all_derivatives
+
+
+def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
+    """For each output and each variable, the derivatives of one by the other: a sweep for each element."""
+    blocks = []
+    for k, output in enumerate(pullback.outputs):
+        rows = []
+        seeds: list[Any] = [None] * len(pullback.outputs)
+        for element in range(output.size):
+            seeds[k] = np.eye(1, output.size, element).reshape(output.shape)
+            rows.append(pullback(seeds, record))
+        stacks = [
+            np.stack([row[j] for row in rows]) if rows else publish(np.zeros(0, x.dtype), record)
+            for j, x in enumerate(pullback.variables)
+        ]
+        blocks.append(
+            [s.reshape(output.shape + x.shape)[()] for s, x in zip(stacks, pullback.variables, strict=True)]
+        )
+    return blocks
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """Make a function that gives all second derivatives of `f`: the output's shape, then the input's twice."""
+    return jacobian(jacobian(f, argnums), argnums)

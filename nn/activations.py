@@ -1,0 +1,95 @@
+"""Activation functions and the softmax family. All take Tensors or arrays, and stay finite at extremes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd.extend import as_operand, define, value
+
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+def floats(x: Any) -> Any:
+    """`x` as a Tensor or an array of floats."""
+    x = as_operand(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def _sigmoid_forward(x: Any) -> Any:
+    e = np.exp(np.minimum(x, 40.0))  # beyond 40 the result is 1 to the last bit
+    return e / (1.0 + e)
+
+
+def _gelu_gate(x: Any) -> tuple[Any, Any]:
+    x = np.minimum(
+        np.maximum(x, -20.0), 20.0
+    )  # the gate is exactly 0 or 1 by then, and the cube cannot overflow
+    return x, 0.5 + 0.5 * np.tanh(x * (_GELU_SCALE + _GELU_SCALE * _GELU_CUBIC * (x * x)))
+
+
+def _gelu_rule(g: Any, out: Any, x: Any, clipped: Any, gate: Any) -> Any:
+    slope = 2 * _GELU_SCALE + 6 * _GELU_SCALE * _GELU_CUBIC * (clipped * clipped)
+    return g * gate * (1.0 + clipped * (1.0 - gate) * slope)
+
+
+def log_probabilities(x: Any, axis: int = -1) -> Any:
+    """log(softmax(x)) in plain operations. The shift cancels, so it needs no gradient."""
+    shifted = x - np.maximum.reduce(value(x), axis, keepdims=True)
+    return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+
+
+def _softmax_forward(x: Any, axis: int) -> Any:
+    e = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
+    return e / np.add.reduce(e, axis, keepdims=True)
+
+
+_sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (1.0 - h), kind="elementwise")
+_relu = define("relu", lambda x: np.maximum(x, 0.0), lambda g, out, x: g * (x > 0.0), kind="elementwise")
+_gelu = define("gelu", lambda x, clipped, gate: x * gate, _gelu_rule, prepare=_gelu_gate, kind="elementwise")
+_softmax = define(
+    "softmax", _softmax_forward, lambda g, p, x, axis: p * (g - (g * p).sum(axis, keepdims=True))
+)
+_log_softmax = define(
+    "log_softmax", log_probabilities, lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True)
+)
+
+
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + e⁻ˣ), equation 6."""
+    return _sigmoid(floats(x))
+
+
+def tanh(x: Any) -> Any:
+    """The hyperbolic tangent."""
+    return np.tanh(floats(x))
+
+
+def relu(x: Any) -> Any:
+    """max(x, 0). The slope at 0 is taken as 0."""
+    return _relu(floats(x))
+
+
+def gelu(x: Any) -> Any:
+    """The Gaussian error linear unit, in its tanh form."""
+    return _gelu(floats(x))
+
+
+def softmax(x: Any, axis: int = -1) -> Any:
+    """eˣ / Σ eˣ along `axis`, equation 7."""
+    return _softmax(floats(x), axis=int(axis))
+
+
+def log_softmax(x: Any, axis: int = -1) -> Any:
+    """log(softmax(x)), without overflow or underflow."""
+    return _log_softmax(floats(x), axis=int(axis))
+
+
+def logsumexp(x: Any, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> Any:
+    """log(Σ eˣ) along `axis`. A row that is all -inf gives -inf and a gradient of zeros."""
+    x = floats(x)
+    top = value(x).max(axis, keepdims=True)
+    masked = top == -np.inf
+    total = np.exp(x - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
+    result = np.log(total + masked) + top
+    return result if keepdims else result.squeeze(axis)

@@ -1,0 +1,150 @@
+"""The layers that models are built from."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.extend import Random, as_operand, check, define, generator, value
+
+from .activations import floats
+from .module import Module, Parameter
+
+Seed = int | np.random.Generator | None
+
+
+def _linear_forward(x: Any, weight: Any, bias: Any = None) -> Any:
+    u = weight.dot(x) if x.ndim == 1 else x.dot(weight.T)
+    return u if bias is None else u + bias
+
+
+_linear = define(
+    "linear",
+    _linear_forward,
+    lambda delta, u, x, weight, bias=None: weight.T.dot(delta) if x.ndim == 1 else delta.dot(weight),
+    lambda delta, u, x, weight, bias=None: delta[:, None] * x if x.ndim == 1 else delta.T.dot(x),
+    lambda delta, u, x, weight, bias: delta if x.ndim == 1 else np.add.reduce(delta, 0),
+)
+
+
+def _features(layer: Module, x: Any, weight: Parameter) -> Any:
+    """A layer's input, checked against the weight's last axis and in its dtype."""
+    x = as_operand(x)
+    if x.shape[-1:] != weight.shape[-1:]:
+        raise ValueError(
+            f"{type(layer).__name__} with a weight of shape {weight.shape} needs {weight.shape[-1]} features "
+            f"on the last axis, and the input has shape {x.shape}"
+        )
+    return x if x.dtype is weight.dtype else x.astype(weight.dtype, copy=False)
+
+
+class Linear(Module):
+    """u = W x + b, for one sample or a batch. W has shape (n_out, n_in); equations 8 and 9 initialise it."""
+
+    def __init__(
+        self, n_in: int, n_out: int, bias: bool = True, *, rng: Seed = None, dtype: DTypeLike = np.float64
+    ) -> None:
+        if n_in < 1 or n_out < 1:
+            raise ValueError(f"a layer needs at least one input and one output, and got {n_in} and {n_out}")
+        draws = generator(rng).uniform(-1, 1, (n_out, n_in))
+        self.weight = Parameter(draws * math.sqrt(1 / n_in), dtype=dtype)
+        self.bias = Parameter(np.zeros(n_out), dtype=dtype) if bias else None
+
+    def forward(self, x: Any) -> Any:
+        x = _features(self, x, self.weight)
+        if x.ndim > 2:
+            return self.forward(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(self.weight))
+        return _linear(x, self.weight) if self.bias is None else _linear(x, self.weight, self.bias)
+
+
+class Sequential(Module):
+    """Modules and functions, applied in turn. The parameters are named by position: `0.weight`."""
+
+    def __init__(self, *layers: Callable[[Any], Any]) -> None:
+        for layer in layers:
+            if not callable(layer):
+                raise TypeError(
+                    f"Sequential takes modules and functions, and got a {type(layer).__name__}; "
+                    "unpack a list with Sequential(*layers)"
+                )
+        self.layers = list(layers)
+
+    def _members(self) -> Iterable[tuple[Any, Any]]:
+        return [*enumerate(self.layers), *(item for item in vars(self).items() if item[0] != "layers")]
+
+    def __getitem__(self, position: int) -> Any:
+        return self.layers[position]
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+class Dropout(Module):
+    """In training, zero each element with probability `p` and scale the rest by 1 / (1 - p)."""
+
+    def __init__(self, p: float = 0.5, *, rng: Seed = None) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"a dropout probability lies from 0 to 1, and got {p}")
+        self.p = float(p)
+        self._random = Random(rng)
+
+    def forward(self, x: Any) -> Any:
+        if not (self.training and self.p):
+            return x
+        x = floats(x)
+        kept = self._random.uniform(x.shape) >= self.p
+        return x * (kept * x.dtype.type(1 / (1 - self.p) if self.p < 1 else 0))
+
+
+def _row_mean(x: Any) -> Any:
+    return np.add.reduce(x, -1, keepdims=True) / x.shape[-1]
+
+
+def _centre(x: Any, eps: float) -> tuple[Any, Any]:
+    centred = x - _row_mean(x)
+    return centred, 1.0 / np.sqrt(_row_mean(centred * centred) + eps)
+
+
+_standardise = define(
+    "standardise",
+    lambda x, centred, scale, eps: centred * scale,
+    lambda g, out, x, centred, scale, eps: (g - _row_mean(g) - out * _row_mean(g * out)) * scale,
+    prepare=_centre,
+)
+
+
+class LayerNorm(Module):
+    """Scale the last axis to mean 0 and variance 1, then apply a learnt weight and bias."""
+
+    def __init__(self, n: int, *, eps: float = 1e-5, dtype: DTypeLike = np.float64) -> None:
+        self.weight = Parameter(np.ones(n), dtype=dtype)
+        self.bias = Parameter(np.zeros(n), dtype=dtype)
+        self.eps = float(eps)
+
+    def forward(self, x: Any) -> Any:
+        return _standardise(_features(self, x, self.weight), eps=self.eps) * self.weight + self.bias
+
+
+class Embedding(Module):
+    """A table of `count` learnt vectors of `size` numbers, looked up by integer."""
+
+    def __init__(self, count: int, size: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
+        self.weight = Parameter(generator(rng).standard_normal((count, size)), dtype=dtype)
+
+    def forward(self, indices: Any) -> Any:
+        indices, count = value(indices), len(self.weight)
+        if indices.dtype.kind not in "iu":
+            raise TypeError(f"Embedding needs integer indices, not {indices.dtype}; use .astype(int)")
+        outside = (indices < 0) | (indices >= count)
+        message = f"index {{}} is outside this Embedding, whose rows run from 0 to {count - 1}"
+        check(
+            np.count_nonzero(outside) == 0, lambda i, outside: message.format(i[outside][0]), indices, outside
+        )
+        return self.weight[indices]

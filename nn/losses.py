@@ -1,0 +1,120 @@
+"""Losses. None of them broadcasts a target that does not fit."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from autograd.extend import as_operand, check, define, value
+
+from .activations import floats, log_probabilities, sigmoid
+
+Reduction = Literal["mean", "sum", "none"]
+
+
+def _reduced(losses: Any, reduction: str) -> Any:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _cross_entropy_forward(logits: Any, t: Any, log_p: Any, rows: int | None) -> Any:
+    terms = np.where(t, log_p, 0.0)  # a masked class has t = 0 and log p = -inf
+    terms = terms if t.dtype == bool else terms * t
+    return -np.add.reduce(terms, -1) if rows is None else np.add.reduce(terms, None) / -rows
+
+
+def _per_row(g: Any, rows: int | None) -> Any:
+    return g[..., None] if rows is None else g / rows
+
+
+def _cross_entropy_rule(g: Any, out: Any, logits: Any, t: Any, log_p: Any, rows: int | None) -> Any:
+    y_hat = np.exp(log_p)  # equation 19 is y_hat - t; rows that do not sum to 1 scale y_hat
+    return (y_hat - t if t.dtype == bool else y_hat * t.sum(-1, keepdims=True) - t) * _per_row(g, rows)
+
+
+# The mean over `rows` of -Σ t · log softmax(logits), or each row's own value if `rows` is None.
+_cross_entropy = define(
+    "cross_entropy",
+    _cross_entropy_forward,
+    _cross_entropy_rule,
+    lambda g, out, logits, t, log_p, rows: -log_p * _per_row(g, rows),
+    prepare=lambda logits, t, rows: (log_probabilities(logits),),
+)
+
+
+def _bad_label(labels: Any, classes: Any) -> str:
+    row = int(np.flatnonzero(~np.isin(labels, classes))[0])
+    return (
+        f"label {labels.flat[row]} at position {row} is not a class: with {len(classes)} logits, "
+        f"labels are whole numbers from 0 to {len(classes) - 1}"
+    )
+
+
+def _one_hot(labels: Any, count: int) -> Any:
+    classes = np.arange(count)
+    rows = labels[..., None] == classes
+    check(np.count_nonzero(rows) == labels.size, _bad_label, labels, classes)
+    return rows
+
+
+def cross_entropy(logits: Any, target: Any, *, weight: Any = None, reduction: Reduction = "mean") -> Any:
+    """-Σ t · log softmax(logits), equation 10, with the classes on the last axis.
+
+    `target` holds class numbers, or rows shaped like `logits`, one-hot or soft. `weight` has one number
+    for each class, and the mean then divides by the targets' total weight.
+    """
+    logits, target = floats(logits), as_operand(target)
+    shape = logits.shape
+    if shape and target.shape == shape[:-1]:
+        t = _one_hot(value(target), shape[-1])
+    elif shape and target.shape == shape:
+        t = target.astype(logits.dtype, copy=False)
+    else:
+        raise ValueError(
+            f"logits of shape {shape} need class numbers of shape {shape[:-1]} or rows of shape {shape}, "
+            f"and the target has shape {target.shape}"
+        )
+    if weight is not None:
+        weight = as_operand(weight).astype(logits.dtype, copy=False)
+        if weight.shape != shape[-1:]:
+            raise ValueError(f"weight has shape {weight.shape}, and {shape[-1]} classes need {shape[-1:]}")
+        t = t * weight
+    if reduction != "mean":
+        return _reduced(_cross_entropy(logits, t, rows=None), reduction)
+    if weight is not None:
+        return _cross_entropy(logits, t, rows=1) / t.sum()
+    return _cross_entropy(logits, t, rows=logits.size // (shape[-1] or 1))
+
+
+_binary_cross_entropy = define(
+    "binary_cross_entropy",
+    lambda x, t: np.maximum(x, 0.0) - x * t + np.log1p(np.exp(-abs(x))),
+    lambda g, out, x, t: g * (sigmoid(x) - t),
+    lambda g, out, x, t: -g * x,
+    kind="elementwise",
+)
+
+
+def _matched(prediction: Any, target: Any) -> tuple[Any, Any]:
+    prediction, target = floats(prediction), as_operand(target)
+    if prediction.shape != target.shape:
+        raise ValueError(
+            f"the prediction has shape {prediction.shape} and the target has shape {target.shape}. "
+            "A loss does not broadcast them: reshape one to match the other"
+        )
+    return prediction, target.astype(prediction.dtype, copy=False)
+
+
+def binary_cross_entropy_with_logits(logits: Any, target: Any, *, reduction: Reduction = "mean") -> Any:
+    """-t · log σ(logits) - (1 - t) · log(1 - σ(logits)), for targets from 0 to 1 in the shape of `logits`."""
+    logits, target = _matched(logits, target)
+    outside = (value(target) < 0) | (value(target) > 1)
+    message = "binary targets lie from 0 to 1, and one is {}; for labels of -1 and 1, pass (y + 1) / 2"
+    check(np.count_nonzero(outside) == 0, lambda t, outside: message.format(t[outside][0]), target, outside)
+    return _reduced(_binary_cross_entropy(logits, target), reduction)
+
+
+def mse_loss(prediction: Any, target: Any, *, reduction: Reduction = "mean") -> Any:
+    """The squared difference of two arrays of one shape."""
+    prediction, target = _matched(prediction, target)
+    return _reduced(np.square(prediction - target), reduction)
