@@ -8,9 +8,9 @@ import numpy as np
 from .operand import Operand, Value
 
 NUMBERS = frozenset({float, int, bool})  # weak in NumPy's promotion, so they stay as they are
-FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
 
-_SHARE_FROM_BYTES = 4096  # a smaller array is cheaper to copy than to look up
+_SHARE_FROM_BYTES = 2**14  # a smaller array is cheaper to copy than to look up
 _snapshots: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
 
@@ -40,7 +40,7 @@ def check_dtype(dtype: Any) -> None:
 
 def snapshot(data: Any) -> Value:
     """A private copy of `data`. An array met again unchanged shares its earlier copy."""
-    array = as_operand(data)
+    array = data if type(data) is np.ndarray and data.dtype in FLOATS else as_operand(data)
     if type(array) is not np.ndarray:
         return array.copy()
     if array.nbytes < _SHARE_FROM_BYTES:
@@ -58,7 +58,7 @@ def same_bits(a: Any, b: Any) -> bool:
     """Equality of arrays under which NaN equals itself and -0.0 differs from 0.0."""
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
-    if a.nbytes < 16 * _SHARE_FROM_BYTES or a.itemsize not in (1, 2, 4, 8):
+    if a.nbytes < 4 * _SHARE_FROM_BYTES or a.itemsize not in (1, 2, 4, 8):
         return bool(a.tobytes() == b.tobytes())
     bits = f"u{a.itemsize}"
     return bool((a.view(bits) == b.view(bits)).all())

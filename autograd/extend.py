@@ -6,6 +6,7 @@ fast; in a trace they deal in stand-ins that behave like them, so one piece of c
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from .arrays import as_operand
 from .mode import current
 from .operand import Operand, Value
 from .ops.registry import define
+from .ops.reduce import total
 from .tensor import Tensor, value_of, wrap
 
 __all__ = [
     *("Label", "Random", "Scalar"),
-    *("as_operand", "assign", "check", "define", "generator", "gradient", "is_leaf", "value"),
+    *("as_operand", "assign", "check", "constant", "define", "generator", "gradient", "is_leaf", "total", "value"),
 ]
 
 
@@ -56,6 +58,16 @@ def assign(tensor: Tensor, array: Value) -> None:
         tensor.data = array
 
 
+def constant(number: float, like: Value) -> Value:
+    """`number`, to combine with the array `like`. NumPy is quicker with it than with a Python float."""
+    return _typed(number, like.dtype) if type(like) is np.ndarray else number
+
+
+@lru_cache(maxsize=256)
+def _typed(number: float, dtype: Any) -> Value:
+    return np.broadcast_to(np.array(number, dtype), ())  # read-only
+
+
 def is_leaf(tensor: Tensor) -> bool:
     """Whether a Tensor stands on its own, as opposed to being a recorded result."""
     return tensor._node is None
@@ -69,7 +81,7 @@ def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:
         raise ValueError(message(*[np.asarray(x._value if isinstance(x, Operand) else x) for x in values]))
 
 
-def generator(rng: Any) -> np.random.Generator:
+def generator(rng: Any) -> "np.random.Generator":
     """`np.random.default_rng(rng)` for initial values, refused in a trace, which would freeze its draws."""
     if trace := current().trace:
         trace.refuse("a layer with random state was created", "Create it once, outside the compiled function")

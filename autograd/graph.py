@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from .operand import FUNCTIONS, Shape, Value
 if TYPE_CHECKING:
     from .primitive import Primitive
     from .tensor import Tensor
+
+_FLOAT64 = np.float64
 
 
 class Node(NamedTuple):
@@ -46,72 +49,70 @@ class Part:
 
 def ancestry(roots: Iterable[Tensor], limit: int = 1) -> list[Tensor]:
     """The roots and all that they were made from, oldest first, not looking behind the order `limit`."""
-    found = {root._order: root for root in roots}
-    stack = list(found.values())
+    stack = list(found := set(roots))
     while stack:
         tensor = stack.pop()
         if tensor._node is not None and tensor._order < limit:
             for _, parent in tensor._node[4]:
-                if parent._order not in found:
-                    found[parent._order] = parent
+                if parent not in found:
+                    found.add(parent)
                     stack.append(parent)
-    return [found[order] for order in sorted(found, reverse=True)]
+    return sorted(found, key=attrgetter("_order"), reverse=True)
 
 
 def sweep(
     seeds: Iterable[tuple[Tensor, Value]],
-    within: Container[int] | None = None,
+    within: Container[Tensor] | None = None,
     lift: Callable[[Tensor], tuple[Value, Sequence[Value]]] | None = None,
 ) -> Iterator[tuple[Tensor, Value]]:
     """Backpropagate from (tensor, gradient) seeds, yielding each tensor on the way with its gradient.
 
-    The newest tensor goes first, so a gradient is complete before it is passed on. Only tensors whose
-    `_order` is `within` are entered. With `lift`, the rules get Tensors, so they record a graph too.
+    The newest tensor goes first, so a gradient is complete before it is passed on. Only tensors
+    `within` are entered. With `lift`, the rules get Tensors, so they record a graph too.
     """
     watch = current().watch
-    heap: list[int] = []
-    tensors: dict[int, Tensor] = {}
-    totals: dict[int, Value] = {}
-    parts: dict[int, list[Part]] = {}
+    totals: dict[Tensor, Value] = {}  # of the tensors reached so far; None while there are only parts
+    parts: dict[Tensor, list[Part]] = {}
     for tensor, g in seeds:
-        key = tensor._order
-        if key in tensors:
-            totals[key] = totals[key] + g
-        else:
-            heappush(heap, key)
-            tensors[key], totals[key] = tensor, g
+        totals[tensor] = totals[tensor] + g if tensor in totals else g
+    heap = sorted([(tensor._order, tensor) for tensor in totals if tensor._node is not None])
 
     while heap:
-        key = heappop(heap)
-        tensor, g, live = tensors.pop(key), totals.pop(key, None), None
-        if parts and key in parts:
-            g, live = _assemble(g, parts.pop(key), tensor)
+        tensor = heappop(heap)[1]
+        g, live = totals.pop(tensor), None
+        if parts and tensor in parts:
+            g, live = _assemble(g, parts.pop(tensor), tensor)
         yield tensor, g
-        if tensor._node is None:
-            continue
         op, values, static, out, edges, _ = tensor._node
-        if within is not None:
-            edges = [edge for edge in edges if edge[1]._order in within]
-            if not edges:
-                continue
+        if within is not None and not (edges := [edge for edge in edges if edge[1] in within]):
+            continue
         if lift is not None:
             out, values = lift(tensor)
         results = None
         if live is not None or op.variadic or watch is not None:
             run = partial(_run_rules, op, [i for i, _ in edges], g, live, out, values, static)
             results = run() if watch is None else watch.backward(tensor, g, run)
+        arguments = (g, out, *values)
         for i, parent in edges:
-            result = op.rules[i](g, out, *values, **static) if results is None else results[i]
-            key, value = parent._order, values[i]
-            if key not in tensors:
-                heappush(heap, key)
-                tensors[key] = parent
-            if result.shape != value.shape or result.dtype is not value.dtype:
+            if results is None:
+                result = op.rules[i](*arguments, **static) if static else op.rules[i](*arguments)
+            else:
+                result = results[i]
+            value, total = values[i], totals.get(parent)
+            if total is None and parent._node is not None and parent not in parts:
+                heappush(heap, (parent._order, parent))
+            if type(result) is _FLOAT64 is type(value):
+                pass  # two plain numbers, whose shape and dtype are slow to ask for
+            elif result.shape != value.shape or result.dtype is not value.dtype:
                 if type(result) is Part:
-                    parts.setdefault(key, []).append(result)
+                    parts.setdefault(parent, []).append(result)
+                    totals[parent] = total
                     continue
                 result = _fit(result, value.shape, value.dtype)
-            totals[key] = totals[key] + result if key in totals else result
+            totals[parent] = result if total is None else total + result
+
+    for leaf, g in totals.items():
+        yield leaf, _assemble(g, parts[leaf], leaf)[0] if parts and leaf in parts else g
 
 
 def _fit(g: Value, shape: Shape, dtype: Any) -> Value:
@@ -154,18 +155,21 @@ def _run_rules(
 
 
 def _assemble(total: Value, parts: list[Part], tensor: Tensor) -> tuple[Value, Value]:
-    """Add the parts to the total, all slices in one buffer. Also gives the live elements, or None."""
-
-    def add(total: Value, pieces: list[tuple[Any, Value]], dtype: Any) -> Value:
-        terms = [_fit(g, tensor.shape, dtype) for index, g in pieces if index is None]
-        if slices := [piece for piece in pieces if piece[0] is not None]:
-            terms.append(FUNCTIONS["scatter_add"](tensor.shape, slices))
-        for term in terms:
-            total = term if total is None else total + term
-        return total
-
+    """The total with the parts added, and the live elements, or None if all are."""
     live = None
-    if total is None and tensor._node is not None and any(part.live is not None for part in parts):
-        masks = [np.broadcast_to(True if p.live is None else p.live, p.gradient.shape) for p in parts]
-        live = add(None, [(part.index, mask) for part, mask in zip(parts, masks, strict=True)], np.bool_)
-    return add(total, [(part.index, part.gradient) for part in parts], tensor.dtype), live
+    if total is None and tensor._node is not None and any([part.live is not None for part in parts]):
+        masks = [Part(np.broadcast_to(True if p.live is None else p.live, p.gradient.shape), p.index) for p in parts]
+        live = _add_up(None, masks, tensor.shape, np.bool_)
+    return _add_up(total, parts, tensor.shape, tensor.dtype), live
+
+
+def _add_up(total: Value, parts: list[Part], shape: Shape, dtype: Any) -> Value:
+    """All slices go into one buffer, or a loop over `x[i]` would take quadratic time."""
+    if slices := [part for part in parts if part.index is not None]:
+        scattered = FUNCTIONS["scatter_add"](shape, slices)
+        total = scattered if total is None else total + scattered
+    for part in parts:
+        if part.index is None:
+            g = _fit(part.gradient, shape, dtype)
+            total = g if total is None else total + g
+    return total

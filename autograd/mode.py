@@ -13,14 +13,15 @@ class TraceError(RuntimeError):
 class Mode:
     """One immutable setting of the engine's switches."""
 
-    __slots__ = ("ordinary", "recording", "trace", "transforming", "watch")
+    __slots__ = ("ordinary", "recording", "trace", "transforming", "usual", "watch")
 
     def __init__(self, recording: bool, transforming: bool, trace: Any, watch: Any) -> None:
         self.recording = recording  # off under no_grad
         self.transforming = transforming  # inside the function that grad, vjp, ... is calling
         self.trace = trace  # the compiler's Trace, while jit or explain runs a function
         self.watch = watch  # detect_nan's observer
-        self.ordinary = trace is None and watch is None  # one test for the hot paths
+        self.ordinary = trace is None and watch is None  # these two spare the hot paths several tests
+        self.usual = self.ordinary and recording
 
 
 _mode = ContextVar("mode", default=Mode(True, False, None, None))  # noqa: B039

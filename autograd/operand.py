@@ -3,7 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -97,21 +97,16 @@ class Operand:
     def _in_place(self, op: Any, other: Any) -> Any:
         raise NotImplementedError
 
-    @property
-    def shape(self) -> Shape:
-        return self._value.shape  # type: ignore[no-any-return]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._value.dtype  # type: ignore[no-any-return]
-
-    @property
-    def ndim(self) -> int:
-        return self._value.ndim  # type: ignore[no-any-return]
-
-    @property
-    def size(self) -> int:
-        return self._value.size  # type: ignore[no-any-return]
+    if TYPE_CHECKING:
+        shape: Shape
+        dtype: np.dtype[Any]
+        ndim: int
+        size: int
+    else:  # these run no Python code, which shows on small arrays
+        shape, dtype, ndim, size = (
+            property(operator.attrgetter(f"_value.{name}"), doc=f"As `ndarray.{name}`.")
+            for name in ("shape", "dtype", "ndim", "size")
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method != "__call__":
@@ -215,9 +210,11 @@ class Operand:
     def item(self) -> Any:
         """The one element, as a Python number."""
         value = self._concrete(".item()")
+        if isinstance(value, np.floating):
+            return float(value)  # far quicker than its .item()
         if value.size != 1:
             raise ValueError(f".item() needs one element, and the shape is {value.shape}; use .numpy()")
-        return float(value) if isinstance(value, np.floating) else value.item()  # float() is far quicker
+        return value.item()
 
     def tolist(self) -> Any:
         """The elements, as nested lists of Python numbers."""

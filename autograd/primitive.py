@@ -14,6 +14,9 @@ from .tensor import Tensor, wrap
 
 Rule = Callable[..., Any]
 
+_NO_STATIC: dict[str, Any] = {}
+_NO_NAMES: tuple[tuple[int, str], ...] = ()
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Primitive:
@@ -37,13 +40,45 @@ class Primitive:
     custom: bool = False  # made by `primitive`
 
     def __call__(self, *operands: Any, **static: Any) -> Any:
+        return self.apply(operands, static)
+
+    def apply(self, operands: Sequence[Any], static: dict[str, Any] = _NO_STATIC, prepared: Any = None) -> Any:
+        """Compute, and remember how if a gradient will be needed. With no Tensor in, no Tensor comes out.
+
+        It is quicker than a call. `prepared` spares `prepare`, where its results are at hand.
+        """
+        mode = current()
         for operand in operands:
             if isinstance(operand, Tensor):
-                return record(self, operands, static)
+                break
+        else:
+            values = [*operands, *self.prepare(*operands, **static)] if self.prepare else [*operands]
+            return self.forward(*values, **static) if mode.trace is None else mode.trace.call(self, values, static)
+        if mode.trace is not None:
+            operands = mode.trace.locals(operands)
+        recording = mode.recording and self.rules
+        values, edges, names = [], [], _NO_NAMES
+        for operand in operands:
+            if isinstance(operand, Tensor):
+                if operand._needs_grad:
+                    edges.append((len(values), operand))
+                elif operand.name is not None:
+                    names += ((len(values), operand.name),)
+                values.append(operand._value if operand._lent is None else operand._read())
+            elif type(operand) in NUMBERS:
+                values.append(operand)
+            else:
+                values.append(snapshot(operand) if recording else as_operand(operand))
         if self.prepare is not None:
-            operands += self.prepare(*operands, **static)
-        trace = current().trace
-        return self.forward(*operands, **static) if trace is None else trace.call(self, operands, static)
+            values += prepared or self.prepare(*values, **static)
+        if mode.ordinary:
+            out = self.forward(*values, **static) if static else self.forward(*values)
+        else:
+            out = (mode.trace or mode.watch).call(self, values, static)
+        result = wrap(out, (self, values, static, out, edges, names) if recording and edges else None)
+        if mode.watch is not None:
+            mode.watch.forward(self, values[: len(operands)], result)
+        return result
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -52,37 +87,23 @@ class Primitive:
         return self
 
 
-def record(op: Primitive, operands: Sequence[Any], static: dict[str, Any], prepared: Any = None) -> Tensor:
-    """Apply `op`, and remember how if a gradient will be needed. `prepared` spares `op.prepare`."""
-    mode = current()
-    if mode.trace is not None:
-        operands = [mode.trace.local(x) if isinstance(x, Tensor) else x for x in operands]
-    recording = mode.recording and op.rules
-    values: list[Value] = []
-    edges = []
-    names: tuple[tuple[int, str], ...] = ()
-    for operand in operands:
-        if isinstance(operand, Tensor):
-            if operand._needs_grad:
-                edges.append((len(values), operand))
-            elif operand.name is not None:
-                names += ((len(values), operand.name),)
-            values.append(operand._value if operand._lent is None else operand._read())
-        elif type(operand) in NUMBERS:
-            values.append(operand)
-        else:
-            values.append(snapshot(operand) if recording else as_operand(operand))
-    if op.prepare is not None:
-        values += prepared or op.prepare(*values, **static)
-    out = (
-        op.forward(*values, **static)
-        if mode.ordinary
-        else (mode.trace or mode.watch).call(op, values, static)
-    )
-    result = wrap(out, (op, values, static, out, edges, names) if recording and edges else None)
-    if mode.watch is not None:
-        mode.watch.forward(op, values[: len(operands)], result)
-    return result
+def shortcut(op: Primitive, reflected: bool) -> Callable[[Tensor, Any], Tensor]:
+    """`op.apply` for an operator, unrolled for the commonest operands. On scalars it is twice as quick."""
+    forward, position = op.forward, int(reflected)
+
+    def method(self: Tensor, other: Any) -> Any:
+        if self._needs_grad and self._lent is None and current().usual:
+            x = self._value
+            if type(other) in NUMBERS:
+                values = (other, x) if reflected else (x, other)
+                out = forward(other, x) if reflected else forward(x, other)
+                return wrap(out, (op, values, _NO_STATIC, out, ((position, self),), _NO_NAMES))
+            if isinstance(other, Tensor) and other._needs_grad and other._lent is None and not reflected:
+                out = forward(x, y := other._value)
+                return wrap(out, (op, (x, y), _NO_STATIC, out, ((0, self), (1, other)), _NO_NAMES))
+        return op.apply((other, self) if reflected else (self, other))
+
+    return method
 
 
 def primitive(

@@ -70,19 +70,21 @@ class Pullback:
         self, variables: Sequence[Tensor], outputs: Sequence[Tensor], extra: Sequence[Tensor] = ()
     ) -> None:
         self.variables, self.outputs = variables, outputs
-        self.within = within = {tensor._order for tensor in variables}
+        self.within = within = set(variables)
         self.has_custom = False
         self.is_nested = False  # whether the outputs, or the `extra` ones, need a gradient further out
-        newest = min(within, default=1)
-        for tensor in ancestry([*outputs, *extra], newest):
+        newest = min([tensor._order for tensor in variables], default=1)
+        tensors = ancestry([*outputs, *extra], newest)
+        for tensor in tensors:
             if tensor._node is None or tensor._order >= newest:
                 self.is_nested |= tensor._needs_grad
                 continue
             for _, parent in tensor._node[4]:
-                if parent._order in within:
-                    within.add(tensor._order)
+                if parent in within:
+                    within.add(tensor)
                     self.has_custom |= tensor._node[0].custom
                     break
+        self.is_whole = not self.is_nested and within.issuperset(tensors)  # then a sweep need skip nothing
 
     def records(self, seeds: Sequence[Any] = ()) -> bool:
         """Whether results must be Tensors with a graph, not NumPy values."""
@@ -100,19 +102,16 @@ class Pullback:
             g = g if trace is None else trace.constant(g)
             if record:
                 g = _alias(seed._here(), g) if isinstance(seed, Tensor) and seed._needs_grad else wrap(g)
-            if output._order in self.within:
+            if output in self.within:
                 starts.append((output, g))
-        return sweep(starts, self.within, _lift if record else None)
+        return sweep(starts, None if self.is_whole else self.within, _lift if record else None)
 
     def __call__(self, seeds: Sequence[Any], record: bool) -> list[Value]:
-        found = dict.fromkeys([tensor._order for tensor in self.variables])
+        found = dict.fromkeys(self.variables)
         for tensor, g in self.steps(seeds, record):
-            if tensor._order in found:
-                found[tensor._order] = g
-        return [
-            publish(np.zeros(tensor.shape, tensor.dtype) if g is None else g, record)
-            for tensor, g in zip(self.variables, found.values(), strict=True)
-        ]
+            if tensor in found:
+                found[tensor] = g
+        return [publish(np.zeros(x.shape, x.dtype) if g is None else g, record) for x, g in found.items()]
 
     def transposed(self) -> "Pullback":
         """The forward-mode derivative. A pullback is linear in its seeds, so its own pullback is that."""

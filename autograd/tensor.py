@@ -78,21 +78,20 @@ class Tensor(Operand):
             )
         if gradient is not None:
             seed = root._conform(gradient, "the gradient")
+        elif isinstance(root._value, np.floating):
+            seed = root._value.dtype.type(1)
         elif root.size == 1:
-            seed = root.dtype.type(1) if root.ndim == 0 else np.ones(root.shape, root.dtype)
+            seed = np.ones(root.shape, root.dtype)
         else:
             raise ValueError(
                 f"backward() needs a scalar, and the shape is {root.shape}. "
                 "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
-        leaves = []
         for tensor, g in sweep([(root, seed if mode.trace is None else mode.trace.constant(seed))]):
             if tensor._node is not None:
                 tensor._grad = g
-            elif tensor._needs_grad:
-                leaves.append((tensor, g))
-        for tensor, g in leaves:  # last, so that a rule that raises leaves no half-summed gradients
-            tensor._grad = g if tensor._grad is None else tensor._gradient() + g
+            elif tensor._needs_grad:  # leaves come last, so a rule that raises leaves no half-summed gradient
+                tensor._grad = g if tensor._grad is None else tensor._gradient() + g
 
     def detach(self) -> Tensor:
         """The same values, with no graph."""
@@ -127,7 +126,7 @@ class Tensor(Operand):
 
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
-        here = self._here()
+        here = self if current().trace is None else self._here()
         if grad is None:
             here._grad = None
         elif grad is not here._gradient():
@@ -181,6 +180,8 @@ class Tensor(Operand):
             raise TypeError(f"{what}, which would lose its gradient. {cure}.")
 
     def _concrete(self, what: str) -> Value:
+        if self._lent is None and current().trace is None:
+            return self._value
         value = self._here()._read()
         return value._concrete(what) if isinstance(value, Operand) else value
 

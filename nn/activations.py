@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.extend import as_operand, define, value
+from autograd.extend import as_operand, constant, define, total, value
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
@@ -17,8 +17,8 @@ def floats(x: Any) -> Any:
 
 
 def _sigmoid_forward(x: Any) -> Any:
-    e = np.exp(np.minimum(x, 40.0))  # beyond 40 the result is 1 to the last bit
-    return e / (1.0 + e)
+    e = np.exp(np.minimum(x, constant(40.0, x)))  # beyond 40 the result is 1 to the last bit
+    return e / (constant(1.0, x) + e)
 
 
 def _gelu_gate(x: Any) -> tuple[Any, Any]:
@@ -36,28 +36,28 @@ def _gelu_rule(g: Any, out: Any, x: Any, clipped: Any, gate: Any) -> Any:
 def log_probabilities(x: Any, axis: int = -1) -> Any:
     """log(softmax(x)) in plain operations. The shift cancels, so it needs no gradient."""
     shifted = x - np.maximum.reduce(value(x), axis, keepdims=True)
-    return shifted - np.log(np.add.reduce(np.exp(shifted), axis, keepdims=True))
+    return shifted - np.log(total(np.exp(shifted), axis, keepdims=True))
 
 
 def _softmax_forward(x: Any, axis: int) -> Any:
     e = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
-    return e / np.add.reduce(e, axis, keepdims=True)
+    return e / total(e, axis, keepdims=True)
 
 
-_sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (1.0 - h), kind="elementwise")
-_relu = define("relu", lambda x: np.maximum(x, 0.0), lambda g, out, x: g * (x > 0.0), kind="elementwise")
+_sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
+_relu = define("relu", lambda x: np.maximum(x, constant(0.0, x)), lambda g, out, x: g * (x > constant(0.0, x)), kind="elementwise")
 _gelu = define("gelu", lambda x, clipped, gate: x * gate, _gelu_rule, prepare=_gelu_gate, kind="elementwise")
 _softmax = define(
-    "softmax", _softmax_forward, lambda g, p, x, axis: p * (g - (g * p).sum(axis, keepdims=True))
+    "softmax", _softmax_forward, lambda g, p, x, axis: p * (g - total(g * p, axis, keepdims=True))
 )
 _log_softmax = define(
-    "log_softmax", log_probabilities, lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True)
+    "log_softmax", log_probabilities, lambda g, out, x, axis: g - np.exp(out) * total(g, axis, keepdims=True)
 )
 
 
 def sigmoid(x: Any) -> Any:
     """1 / (1 + e⁻ˣ), equation 6."""
-    return _sigmoid(floats(x))
+    return _sigmoid.apply((floats(x),))
 
 
 def tanh(x: Any) -> Any:
@@ -67,12 +67,12 @@ def tanh(x: Any) -> Any:
 
 def relu(x: Any) -> Any:
     """max(x, 0). The slope at 0 is taken as 0."""
-    return _relu(floats(x))
+    return _relu.apply((floats(x),))
 
 
 def gelu(x: Any) -> Any:
     """The Gaussian error linear unit, in its tanh form."""
-    return _gelu(floats(x))
+    return _gelu.apply((floats(x),))
 
 
 def softmax(x: Any, axis: int = -1) -> Any:
@@ -90,6 +90,6 @@ def logsumexp(x: Any, axis: int | tuple[int, ...] | None = -1, keepdims: bool = 
     x = floats(x)
     top = value(x).max(axis, keepdims=True)
     masked = top == -np.inf
-    total = np.exp(x - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
-    result = np.log(total + masked) + top
+    sums = np.exp(x - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
+    result = np.log(sums + masked) + top
     return result if keepdims else result.squeeze(axis)

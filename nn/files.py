@@ -23,7 +23,7 @@ def _optimizer_state(model: Module, optimizer: Optimizer) -> dict[str, Tensor | 
     """The optimiser's state by key. A parameter that is not the model's goes by its position."""
     paths = {id(tensor): path for path, tensor in find(model, Tensor)}
     entries: dict[str, Tensor | Scalar] = {f"{_OPTIMIZER}lr": optimizer._lr}
-    for position, (p, state) in enumerate(zip(optimizer.params, optimizer._states, strict=True)):
+    for position, (p, state) in enumerate(optimizer._states):
         path = paths.get(id(p), f"#{position}")
         entries |= {f"{_OPTIMIZER}{path}/{name}": entry for name, entry in state.items()}
         if id(p) not in paths:

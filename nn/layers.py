@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.extend import Random, as_operand, check, define, generator, value
+from autograd.extend import Random, as_operand, check, define, generator, total, value
 
 from .activations import floats
 from .module import Module, Parameter
 
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
 
 
 def _linear_forward(x: Any, weight: Any, bias: Any = None) -> Any:
@@ -25,14 +25,14 @@ _linear = define(
     _linear_forward,
     lambda delta, u, x, weight, bias=None: weight.T.dot(delta) if x.ndim == 1 else delta.dot(weight),
     lambda delta, u, x, weight, bias=None: delta[:, None] * x if x.ndim == 1 else delta.T.dot(x),
-    lambda delta, u, x, weight, bias: delta if x.ndim == 1 else np.add.reduce(delta, 0),
+    lambda delta, u, x, weight, bias: delta if x.ndim == 1 else total(delta, 0),
 )
 
 
 def _features(layer: Module, x: Any, weight: Parameter) -> Any:
     """A layer's input, checked against the weight's last axis and in its dtype."""
     x = as_operand(x)
-    if x.shape[-1:] != weight.shape[-1:]:
+    if not x.ndim or x.shape[-1] != weight.shape[-1]:
         raise ValueError(
             f"{type(layer).__name__} with a weight of shape {weight.shape} needs {weight.shape[-1]} features "
             f"on the last axis, and the input has shape {x.shape}"
@@ -53,10 +53,11 @@ class Linear(Module):
         self.bias = Parameter(np.zeros(n_out), dtype=dtype) if bias else None
 
     def forward(self, x: Any) -> Any:
-        x = _features(self, x, self.weight)
+        weight, bias = self.weight, self.bias
+        x = _features(self, x, weight)
         if x.ndim > 2:
-            return self.forward(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(self.weight))
-        return _linear(x, self.weight) if self.bias is None else _linear(x, self.weight, self.bias)
+            return Linear.forward(self, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(weight))
+        return _linear.apply((x, weight) if bias is None else (x, weight, bias))
 
 
 class Sequential(Module):
@@ -104,7 +105,7 @@ class Dropout(Module):
 
 
 def _row_mean(x: Any) -> Any:
-    return np.add.reduce(x, -1, keepdims=True) / x.shape[-1]
+    return total(x, -1, keepdims=True) / x.shape[-1]
 
 
 def _centre(x: Any, eps: float) -> tuple[Any, Any]:

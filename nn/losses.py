@@ -1,5 +1,6 @@
 """Losses. None of them broadcasts a target that does not fit."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +19,8 @@ def _reduced(losses: Any, reduction: str) -> Any:
 
 
 def _cross_entropy_forward(logits: Any, t: Any, log_p: Any, rows: int | None) -> Any:
+    if rows is not None and type(log_p) is np.ndarray and t.dtype == bool:  # the same sum, in fewer steps
+        return np.add.reduce(log_p[t]) / -rows
     terms = np.where(t, log_p, 0.0)  # a masked class has t = 0 and log p = -inf
     terms = terms if t.dtype == bool else terms * t
     return -np.add.reduce(terms, -1) if rows is None else np.add.reduce(terms, None) / -rows
@@ -50,8 +53,11 @@ def _bad_label(labels: Any, classes: Any) -> str:
     )
 
 
+_classes = lru_cache(maxsize=16)(np.arange)
+
+
 def _one_hot(labels: Any, count: int) -> Any:
-    classes = np.arange(count)
+    classes = _classes(count)
     rows = labels[..., None] == classes
     check(np.count_nonzero(rows) == labels.size, _bad_label, labels, classes)
     return rows
@@ -83,7 +89,7 @@ def cross_entropy(logits: Any, target: Any, *, weight: Any = None, reduction: Re
         return _reduced(_cross_entropy(logits, t, rows=None), reduction)
     if weight is not None:
         return _cross_entropy(logits, t, rows=1) / t.sum()
-    return _cross_entropy(logits, t, rows=logits.size // (shape[-1] or 1))
+    return _cross_entropy.apply((logits, t), {"rows": logits.size // (shape[-1] or 1)})
 
 
 _binary_cross_entropy = define(

@@ -59,7 +59,7 @@ class MLP(Module):
                     x.name = _label("h", k)
                 if self.dropout is not None:
                     x = self.dropout(x)
-            us.append(layer(x))
+            us.append(layer.forward(x))
             us[-1].name = _label("u", k + 1)
         return us
 

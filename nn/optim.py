@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Scalar, assign, gradient, is_leaf, value
+from autograd.extend import Scalar, assign, constant, gradient, is_leaf, value
 
 
 def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
@@ -46,7 +46,7 @@ class Optimizer:
                 "the optimiser got no parameters; is each a Parameter, set as an attribute of the model?"
             )
         self._lr = Scalar(_non_negative("lr", lr))
-        self._states = tuple(self.new_state(p) for p in self.params)
+        self._states = tuple((p, self.new_state(p)) for p in self.params)
 
     @property
     def lr(self) -> float:
@@ -73,7 +73,7 @@ class Optimizer:
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen."""
         lr = self._lr.value
-        for p, state in zip(self.params, self._states, strict=True):
+        for p, state in self._states:
             g = gradient(p)
             if g is not None:
                 assign(p, self.update(value(p), g, lr, state))
@@ -98,7 +98,7 @@ class SGD(Optimizer):
         if self.momentum:
             g = self.momentum * value(state["momentum_buffer"]) + g
             assign(state["momentum_buffer"], g)
-        new = g * -lr
+        new = g * constant(-lr, g)
         new += w  # in place: a second array of this size would cost more than the arithmetic
         return new
 

@@ -59,6 +59,7 @@ _VALUES = (
     slice,
     types.NoneType,
     types.EllipsisType,
+    types.NotImplementedType,
 )
 _SEQUENCES = (list, tuple, deque, set, frozenset)
 _INSPECTABLE = (object, dict, defaultdict, types.SimpleNamespace, *_SEQUENCES)

@@ -196,6 +196,9 @@ class Trace:
             self.doubles[id(tensor)] = Double(tensor, self)
         return self.doubles[id(tensor)]
 
+    def locals(self, operands: Sequence[Any]) -> list[Any]:
+        return [self.local(x) if isinstance(x, Tensor) else x for x in operands]
+
     def input(self, example: Value) -> Traced:
         self.inputs.append(_like(example))
         return Traced(self.inputs[-1], example, shared=True)

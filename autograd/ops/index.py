@@ -23,16 +23,16 @@ Template = tuple[Any, ...]
 
 def fill(template: Template, arrays: Sequence[Value]) -> tuple[Any, ...]:
     remaining = iter(arrays)
-    return tuple(next(remaining) if item is ARRAY else item for item in template) if arrays else template
+    return tuple([next(remaining) if item is ARRAY else item for item in template])
 
 
-def pieces_of(
-    operands: Sequence[Value], templates: Sequence[Template]
-) -> Iterator[tuple[Template, Value, Any]]:
+def pieces_of(operands: Sequence[Value], templates: Sequence[Template]) -> Iterator[tuple[Template, Value, Any]]:
     """Regroup scatter_add's flat operands as (template, gradient, index arrays)."""
-    remaining = iter(operands)
+    start = 0
     for template in templates:
-        yield template, next(remaining), [next(remaining) for item in template if item is ARRAY]
+        stop = start + 1 + template.count(ARRAY)
+        yield template, operands[start], operands[start + 1 : stop]
+        start = stop
 
 
 @helper
@@ -40,15 +40,14 @@ def scatter_add(shape, *pieces):  # type: ignore[no-untyped-def]
     """Zeros, with each (index, values) piece added at its index. Repeated indices add up."""
     total = np.zeros(shape, pieces[0][1].dtype)
     for index, values in pieces:
-        arrays = [item for item in index if isinstance(item, np.ndarray) and item.dtype != bool]
-        if not arrays:
+        if np.ndarray not in map(type, index):
             total[index] += values
-        elif len(index) == 1 and values.size:  # whole rows: np.add.at is far quicker on flat indices
+        elif len(index) == 1 and index[0].dtype != bool and values.size:  # whole rows: np.add.at is far quicker on flat indices
             width = total[0].size
             flat = (
-                arrays[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width)
+                index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width)
                 if width > 1
-                else arrays[0]
+                else index[0]
             )
             np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
         else:
@@ -67,7 +66,7 @@ def _index_source(template: Template, arrays: Sequence[str]) -> str:
 
 
 def _scatter_forward(*operands: Value, shape: Shape, templates: Sequence[Template]) -> Value:
-    pieces = ((fill(template, arrays), g) for template, g, arrays in pieces_of(operands, templates))
+    pieces = [(fill(t, arrays) if arrays else t, g) for t, g, arrays in pieces_of(operands, templates)]
     return scatter_add(shape, *pieces)  # type: ignore[no-untyped-call]
 
 
@@ -98,12 +97,12 @@ _scatter = define(
 
 
 @implements("scatter_add")
-def scatter(shape: Shape, pieces: Sequence[tuple[tuple[Template, Sequence[Value]], Value]]) -> Value:
-    operands = [operand for (_, arrays), g in pieces for operand in (g, *arrays)]
-    return _scatter(*operands, shape=shape, templates=tuple([index[0] for index, _ in pieces]))
+def scatter(shape: Shape, parts: Sequence[Part]) -> Value:
+    operands = [operand for part in parts for operand in (part.gradient, *part.index[1])]
+    return _scatter(*operands, shape=shape, templates=tuple([part.index[0] for part in parts]))
 
 
-_PLAIN_BOUNDS = (int, type(None))
+_PLAIN_BOUNDS = frozenset({int, type(None)})
 
 
 @implements(operator.getitem)
@@ -111,11 +110,8 @@ def getitem(x: Value, index: Any) -> Value:
     template, arrays = [], []
     for item in index if isinstance(index, tuple) else (index,):
         if type(item) is slice:
-            bounds = (item.start, item.stop, item.step)
-            for bound in bounds:
-                if type(bound) not in _PLAIN_BOUNDS:
-                    item = slice(*(None if bound is None else operator.index(bound) for bound in bounds))
-                    break
+            if not _PLAIN_BOUNDS.issuperset(map(type, bounds := (item.start, item.stop, item.step))):
+                item = slice(*(None if bound is None else operator.index(bound) for bound in bounds))
         elif not (type(item) is int or item is None or item is ...):
             array = as_operand(item)
             if array.size == 0 and not isinstance(item, np.ndarray | Operand):
@@ -127,7 +123,7 @@ def getitem(x: Value, index: Any) -> Value:
             arrays.append(array)
             item = ARRAY
         template.append(item)
-    return _index(x, *arrays, template=tuple(template))
+    return _index.apply((x, *arrays), {"template": tuple(template)})
 
 
 @implements(np.take)
@@ -170,7 +166,7 @@ def diag(v: Value, k: int = 0) -> Value:
     if v.ndim != 1:
         raise ValueError(f"np.diag needs a vector or a matrix, and the shape is {v.shape}")
     n = len(v) + abs(k)
-    return scatter((n, n), [(((ARRAY, ARRAY), _diagonal_index(n, n, k)), v)])
+    return scatter((n, n), [Part(v, ((ARRAY, ARRAY), _diagonal_index(n, n, k)))])
 
 
 def _triangle(m: Value, k: int) -> Value:

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..arrays import as_operand
 from ..operand import Value
-from ..primitive import Primitive, record
+from ..primitive import Primitive
 from ..tensor import Tensor, value_of
 from .elementwise import root
 from .registry import axes_of, define, helper, implements, only
@@ -102,7 +102,7 @@ def _factorisation(name: str, function: Any, call: str, *rules: Any) -> Any:
 
     def factorise(a: Value) -> tuple[Value, ...]:
         results = tuple(whole(value_of(a)))
-        return tuple(record(op, (a,), {}, results) for op in ops) if isinstance(a, Tensor) else results
+        return tuple(op.apply((a,), {}, results) for op in ops) if isinstance(a, Tensor) else results
 
     return factorise
 

@@ -1,6 +1,7 @@
 """Reductions, scans and sorting."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,27 +17,37 @@ from .shape import along, broadcast, concatenate
 
 def _kept(y: Value, x: Value, axis: Shape) -> Value:
     """A reduction's result, shaped to broadcast against its operand."""
-    if y.ndim == x.ndim or axis == tuple(range(len(axis))):
+    if y.ndim in (0, x.ndim) or axis == tuple(range(len(axis))):
         return y
     return y.reshape([1 if k in axis else n for k, n in enumerate(x.shape)])
+
+
+@lru_cache(maxsize=64)
+def _ones(n: int, dtype: Any) -> Value:
+    return np.ones(n, dtype)
+
+
+def total(x: Value, axis: Any, keepdims: bool = False) -> Value:
+    """`x.sum(axis)`. For a small matrix it is a product with ones, which NumPy does in a third of the time."""
+    if type(x) is np.ndarray and x.ndim == 2 and x.size <= 2**16 and x.dtype.kind == "f":
+        if axis in (0, (0,)):
+            sums = _ones(len(x), x.dtype).dot(x)
+            return sums[None] if keepdims else sums
+        if axis in (-1, 1, (1,)) and x.shape[1] <= 128:  # on longer rows NumPy's pairwise sum is more exact
+            sums = x.dot(_ones(x.shape[1], x.dtype))
+            return sums[:, None] if keepdims else sums
+    return np.add.reduce(x, axis, keepdims=keepdims)
 
 
 def _reduction(name: str, function: np.ufunc, *rules: Any, **options: Any) -> Primitive:
     def source(x: str, axis: Shape, keepdims: bool) -> str:
         return f"{x}.{name}(axis={axis[0] if len(axis) == 1 else axis}{', keepdims=True' * keepdims})"
 
-    reduce: Any = function.reduce
-    return define(
-        name,
-        lambda x, axis, keepdims: reduce(x, axis, None, None, keepdims),
-        *rules,
-        source=source,
-        **options,
-    )
+    return define(name, total if function is np.add else function.reduce, *rules, source=source, **options)
 
 
 def _sum_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
-    return broadcast(_kept(g, x, axis), shape=x.shape)
+    return broadcast.apply((_kept(g, x, axis),), {"shape": x.shape})
 
 
 def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
@@ -70,10 +81,12 @@ def _as(a: Value, dtype: Any) -> Value:
 
 def _register(op: Primitive, reduce: Any, *functions: Any) -> None:
     def typed(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-        return _as(op(_as(a, dtype), axis=axes_of(a, axis), keepdims=bool(keepdims)), dtype)
+        if dtype is None:
+            return op.apply((a,), {"axis": axes_of(a, axis), "keepdims": bool(keepdims)})
+        return _as(typed(_as(a, dtype), axis, keepdims=keepdims), dtype)
 
     def untyped(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
-        return op(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
+        return typed(a, axis, keepdims=keepdims)
 
     implements(*functions)(typed if op in (_sum, _prod) else untyped)
     implements(reduce)(lambda array, axis=0, *, keepdims=False: untyped(array, axis, keepdims=keepdims))

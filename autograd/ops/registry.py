@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..operand import FUNCTIONS, Shape, Value
-from ..primitive import Primitive, Rule
+from ..primitive import Primitive, Rule, shortcut
+from ..tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,7 +65,11 @@ def ufunc(function: np.ufunc, *rules: Rule) -> Primitive:
     name = function.__name__
     call = f"np.{name}({{0}})" if function.nin == 1 else f"np.{name}({{0}}, {{1}})"
     forward, source = _OPERATORS.get(name, (function, call))
-    return implements(function)(define(name, forward, *rules, source=source, kind="elementwise"))
+    op = FUNCTIONS[function] = define(name, forward, *rules, source=source, kind="elementwise")
+    if name in _OPERATORS and len(rules) == 2:
+        setattr(Tensor, f"__{forward.__name__}__", shortcut(op, reflected=False))
+        setattr(Tensor, f"__r{forward.__name__}__", shortcut(op, reflected=True))
+    return op
 
 
 def axes_of(x: Value, axis: Any) -> Shape:

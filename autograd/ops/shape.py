@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import as_operand, check_dtype
+from ..graph import Part
 from ..operand import FUNCTIONS, Operand, Shape, Value
 from ..tensor import Tensor, wrap
 from .registry import define, hollow, implements, only
@@ -250,7 +251,7 @@ def _windows_rule(g: Value, out: Value, x: Value, size: int, axis: int) -> Value
     count = out.shape[axis]
     if size > count:  # the two axes play the same part, so loop over the shorter
         g, size, count = g.swapaxes(axis, -1), count, size
-    pieces = [((along(axis, slice(k, k + count)), ()), g[..., k]) for k in range(size)]
+    pieces = [Part(g[..., k], (along(axis, slice(k, k + count)), ())) for k in range(size)]
     return FUNCTIONS["scatter_add"](x.shape, pieces)
 
 

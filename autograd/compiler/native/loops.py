@@ -51,6 +51,7 @@ class Kernel:
     source: str = ""
     pointers: list[tuple[Var, int]] = field(default_factory=list)  # (buffer, offset)
     build: Any = None  # makes the LLVM module, for a kernel that Numba does not compile
+    workspace: list[Var] = field(default_factory=list)  # buffers that only this kernel uses
 
     def pointer(self, place: Place) -> str:
         if place[:2] not in self.pointers:

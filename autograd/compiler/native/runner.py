@@ -36,7 +36,7 @@ def _share_scratch(steps: list[Step], layout: Layout, outputs: list[Var]) -> tup
     skip = set(outputs)
     for k, step in enumerate(steps):
         written = {root for kernel in step.kernels for root, _ in kernel.pointers}
-        for var in step.results:
+        for var in [*step.results, *(space for kernel in step.kernels for space in kernel.workspace)]:
             if (
                 var not in skip
                 and var.dtype is not None
@@ -47,7 +47,7 @@ def _share_scratch(steps: list[Step], layout: Layout, outputs: list[Var]) -> tup
                     alike.append(len(slots))
                     slots.append(var)
                 slot_of[var] = alike.pop()
-                freed_after[last_read[var]].append(var)
+                freed_after[last_read.get(var, k)].append(var)
         for var in freed_after.pop(k, ()):
             free[var.shape, var.dtype].append(slot_of[var])
     return slot_of, slots
@@ -89,7 +89,9 @@ class _Runner(source.Writer):
         target, name = self.text[var], var.op.name
         if self.paths[var][0] == 1:
             self.code.append(f"{target}.setflags(True)")  # an eager optimiser may have locked it meanwhile
-        if var.op.custom or not isinstance(getattr(np, name, None), np.ufunc) or not var.shape:
+        if name == "matmul" and not var.op.custom and len(var.shape) == 2 and len(var.args[0].shape) == len(var.args[1].shape):
+            name = "dot"  # which has less overhead
+        elif var.op.custom or not isinstance(getattr(np, name, None), np.ufunc) or not var.shape:
             return f"{target}[...] = {expression}"
         return f"np.{name}({', '.join(map(self.operand, var.args))}, out={target})"
 

@@ -1,0 +1,328 @@
+"""Each library's best form of each workload, as a function of no arguments that returns a float.
+
+A function here imports its library when called, because deltagrad and HIPS autograd share an import name
+and live in different environments. It returns None for a workload that the library does not take part in.
+"""
+
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+from workloads import Gradient, Scalars, Training
+
+
+def namespace(module, **extra):
+    return SimpleNamespace(**{**vars(module), **extra})
+
+
+def first(value, gradients):
+    """A float that depends on the value and on the gradient, for comparing libraries."""
+    return float(value) + float(gradients[0].flat[0])
+
+
+def deltagrad(work, backend=None):
+    import autograd
+    import nn
+
+    compiled = partial(autograd.jit, backend=backend) if backend else lambda f: f
+    if isinstance(work, Scalars):
+        values = work.data()
+
+        def backward(*values):
+            leaves = [autograd.Tensor(value, requires_grad=True) for value in values]
+            out = work.f(*leaves)
+            out.backward()
+            return out + leaves[0].grad
+
+        run = compiled(backward)
+        return lambda: run(*values).item()
+    if isinstance(work, Gradient):
+        args = work.data()
+
+        def convolve_images(images, kernels):
+            return np.tensordot(np.lib.stride_tricks.sliding_window_view(images, (3, 3), (1, 2)), kernels)
+
+        xp = namespace(np, convolve_images=convolve_images)
+
+        def f(*args):
+            return work.f(xp, *args)
+
+        def hvp(x, v):
+            return np.sum(autograd.grad(f)(x) * v)
+
+        both = compiled(autograd.value_and_grad(hvp if work.hvp else f, tuple(range(len(args)))))
+        args *= 1 + work.hvp
+        return lambda: first(*both(*args))
+
+    x, y, layers, table = work.data()
+    activation, parts = getattr(nn, work.activation), []
+    if work.vocabulary:
+        parts += [nn.Embedding(*table.shape, dtype=work.dtype), lambda e: e.reshape(work.batch, -1)]
+        parts[0].weight.data = table
+    mlp = nn.MLP(work.sizes, activation, work.dropout, dtype=work.dtype)
+    for layer, (weight, bias) in zip(mlp.layers, layers, strict=True):
+        layer.load_state_dict({"weight": weight, "bias": bias})
+    if work.layer_norm:
+        parts += [mlp.layers[0], nn.LayerNorm(work.sizes[1], dtype=work.dtype), activation, mlp.layers[1]]
+    model = nn.Sequential(*parts, *[mlp] * (not work.layer_norm)) if parts else mlp
+    if work.inference:
+        predict = compiled(autograd.no_grad()(model))
+        return lambda: predict(x).numpy().item(0)
+    opt = (nn.Adam if work.adam else nn.SGD)(model.parameters(), work.lr)
+
+    @compiled
+    def step(x, y):
+        opt.zero_grad()
+        loss = nn.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        return loss
+
+    return lambda: step(x, y).item()
+
+
+def pytorch(work, threads=None, compiled=False):
+    import torch
+    from torch import nn
+
+    if threads:
+        torch.set_num_threads(threads)
+    compile_ = torch.compile if compiled else lambda f: f
+    if isinstance(work, Scalars):
+        f = compile_(work.f)
+
+        def backward():
+            leaves = [torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in work.data()]
+            out = f(*leaves)
+            out.backward()
+            return out.item() + leaves[0].grad.item()
+
+        return backward
+    if isinstance(work, Gradient):
+        xp = namespace(
+            torch,
+            var=partial(torch.var, correction=0),
+            sort=lambda a: torch.sort(a).values,
+            convolve_images=lambda images, kernels: nn.functional.conv2d(images[:, None], kernels.permute(2, 0, 1)[:, None]),
+        )
+        args, f = work.data(), compile_(partial(work.f, xp))
+
+        def both():
+            leaves = [torch.from_numpy(arg).requires_grad_() for arg in args]
+            out = f(*leaves)
+            if work.hvp:
+                out = (torch.autograd.grad(out, leaves, create_graph=True)[0] * leaves[0].detach()).sum()
+            return first(out.item(), [g.numpy() for g in torch.autograd.grad(out, leaves)])
+
+        return both
+
+    x, y, layers, table = work.data()
+    x, y, parts = torch.from_numpy(x), torch.from_numpy(y), []
+    if work.vocabulary:
+        parts += [nn.Embedding.from_pretrained(torch.from_numpy(table), freeze=False), nn.Flatten()]
+    for k, (weight, bias) in enumerate(layers, 1):
+        parts.append(nn.Linear(*weight.shape[::-1]))
+        parts[-1].weight.data, parts[-1].bias.data = torch.from_numpy(weight), torch.from_numpy(bias)
+        if k < len(layers):
+            parts += [nn.LayerNorm(len(bias))] * work.layer_norm
+            parts += [{"sigmoid": nn.Sigmoid(), "tanh": nn.Tanh(), "relu": nn.ReLU(), "gelu": nn.GELU("tanh")}[work.activation]]
+            parts += [nn.Dropout(work.dropout)] * bool(work.dropout)
+    model = nn.Sequential(*parts)
+    if work.inference:
+        return torch.inference_mode()(lambda: model(x).numpy().item(0))
+    opt = (torch.optim.Adam if work.adam else torch.optim.SGD)(model.parameters(), work.lr, fused=True)
+    loss_of = compile_(lambda x, y: nn.functional.cross_entropy(model(x), y))
+
+    def step():
+        opt.zero_grad()
+        loss = loss_of(x, y)
+        loss.backward()
+        opt.step()
+        return loss.item()
+
+    return step
+
+
+def jax_jit(work):
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if not isinstance(work, Training):
+
+        def convolve_images(images, kernels):
+            layout = ("NHWC", "HWIO", "NHWC")
+            return jax.lax.conv_general_dilated(images[..., None], kernels[:, :, None], (1, 1), "VALID", None, None, layout)
+
+        args = work.data()
+        f = work.f if isinstance(work, Scalars) else partial(work.f, namespace(jnp, convolve_images=convolve_images))
+        hvp = getattr(work, "hvp", False)
+        both = jax.jit(jax.value_and_grad((lambda x, v: jnp.sum(jax.grad(f)(x) * v)) if hvp else f, range(len(args))))
+        args *= 1 + hvp
+
+        def run():
+            value, gradients = both(*args)
+            return first(np.asarray(value), [np.asarray(g) for g in gradients])
+
+        return run
+
+    x, y, layers, table = work.data()
+    x, y, activation = jnp.asarray(x), jnp.asarray(y), getattr(jax.nn, work.activation)
+    params = [jnp.asarray(p) for weight, bias in layers for p in (weight.T.copy(), bias)]
+    params += [jnp.ones(work.sizes[1], work.dtype), jnp.zeros(work.sizes[1], work.dtype)] * work.layer_norm
+    params += [jnp.asarray(table)] * bool(work.vocabulary)
+
+    def logits(params, x, key=None):
+        h = params[-1][x].reshape(work.batch, -1) if work.vocabulary else x
+        for k in range(len(layers)):
+            h = h @ params[2 * k] + params[2 * k + 1]
+            if k < len(layers) - 1:
+                h = activation(jax.nn.standardize(h) * params[-2] + params[-1] if work.layer_norm else h)
+                if work.dropout:
+                    h = h * jax.random.bernoulli(key, jnp.float32(1 - work.dropout), h.shape) / (1 - work.dropout)
+        return h
+
+    if work.inference:
+        predict = jax.jit(logits)
+        return lambda: np.asarray(predict(params, x)).item(0)
+
+    def loss_of(params, x, y, key):
+        log_p = jax.nn.log_softmax(logits(params, x, key))
+        return -jnp.mean(jnp.take_along_axis(log_p, y[:, None], 1))
+
+    @partial(jax.jit, donate_argnums=0)
+    def update(state, x, y):
+        params, moments, key = state
+        key, draw = jax.random.split(key) if work.dropout else (None, None)
+        loss, grads = jax.value_and_grad(loss_of)(params, x, y, draw)
+        if work.adam:
+            t, means, squares = moments
+            means = [0.9 * m + 0.1 * g for m, g in zip(means, grads, strict=True)]
+            squares = [0.999 * v + 0.001 * g * g for v, g in zip(squares, grads, strict=True)]
+            grads = [m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8) for m, v in zip(means, squares, strict=True)]
+            moments = (t + 1, means, squares)
+        return ([p - work.lr * g for p, g in zip(params, grads, strict=True)], moments, key), loss
+
+    moments = (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv")) if work.adam else None
+    state = (params, moments, jax.random.PRNGKey(0) if work.dropout else None)
+
+    def step():
+        nonlocal state
+        state, loss = update(state, x, y)
+        return float(np.asarray(loss))
+
+    return step
+
+
+def hips(work):
+    import autograd
+    import autograd.numpy as anp
+
+    if not isinstance(work, Training):
+        args = work.data()
+        f = work.f if isinstance(work, Scalars) else partial(work.f, anp)
+        both = autograd.value_and_grad(f, tuple(range(len(args))))
+
+        def run():
+            value, gradients = both(*args)
+            return first(value, [np.asarray(g) for g in gradients])
+
+        return run
+    x, y, params, _ = work.data()
+    rows = np.arange(len(y))
+
+    @autograd.value_and_grad
+    def both(params):
+        h = x
+        for weight, bias in params[:-1]:
+            h = 0.5 * anp.tanh(0.5 * (anp.dot(h, weight.T) + bias)) + 0.5
+        u = anp.dot(h, params[-1][0].T) + params[-1][1]
+        u = u - autograd.tracer.getval(u).max(axis=1, keepdims=True)
+        return anp.mean(anp.log(anp.sum(anp.exp(u), axis=1)) - u[rows, y])
+
+    def step():
+        loss, grads = both(params)
+        for layer, gradients in zip(params, grads, strict=True):
+            for p, g in zip(layer, gradients, strict=True):
+                p -= work.lr * g
+        return float(loss)
+
+    return step
+
+
+def mygrad(work):
+    import mygrad as mg
+    from mygrad.nnet import sigmoid, softmax_crossentropy
+
+    mg.turn_memory_guarding_off()
+    if not isinstance(work, Training):
+        args, f = work.data(), work.f if isinstance(work, Scalars) else partial(work.f, mg)
+
+        def both():
+            leaves = [mg.tensor(arg) for arg in args]
+            out = f(*leaves)
+            out.backward()
+            return first(out.item(), [leaf.grad for leaf in leaves])
+
+        return both
+    x, y, layers, _ = work.data()
+    layers = [(mg.tensor(weight.T.copy()), mg.tensor(bias)) for weight, bias in layers]
+
+    def step():
+        h = x
+        for weight, bias in layers[:-1]:
+            h = sigmoid(h @ weight + bias)
+        loss = softmax_crossentropy(h @ layers[-1][0] + layers[-1][1], y)
+        loss.backward()
+        for layer in layers:
+            for p in layer:
+                p.data -= work.lr * p.grad
+        return loss.item()
+
+    return step
+
+
+def micrograd(work):
+    from micrograd.engine import Value
+
+    def backward():
+        leaves = [Value(value) for value in work.data()]
+        out = work.f(*leaves)
+        out.backward()
+        return out.data + leaves[0].grad
+
+    return backward if isinstance(work, Scalars) else None
+
+
+def bare_products(work):
+    """The matrix products of a training step and nothing else, by NumPy's BLAS into ready buffers."""
+    if not isinstance(work, Training):
+        return None
+    x, _, layers, _ = work.data()
+    products = []
+    for k, (weight, _) in enumerate(layers):
+        u = x @ weight.T
+        products += [(x, weight.T, u), (u.T, x, weight.copy()), *[(u, weight, x.copy())] * (k > 0)]
+        x = u
+
+    def run():
+        for a, b, out in products:
+            np.dot(a, b, out)
+
+    return run
+
+
+CONTENDERS = {
+    "eager": deltagrad,
+    "jit": partial(deltagrad, backend="native"),
+    "jit, numpy": partial(deltagrad, backend="numpy"),
+    "PyTorch": pytorch,
+    "PyTorch, 1 thread": partial(pytorch, threads=1),
+    "torch.compile": partial(pytorch, compiled=True),
+    "jax.jit": jax_jit,
+    "HIPS autograd": hips,
+    "MyGrad": mygrad,
+    "micrograd": micrograd,
+    "bare products": bare_products,
+}

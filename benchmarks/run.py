@@ -1,0 +1,152 @@
+"""Time deltagrad beside its peers: each in its own process, in alternating rounds. Prints Markdown tables."""
+
+import argparse
+import json
+import math
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+from workloads import ALL, SUITES
+
+HERE = Path(__file__).parent
+OURS = ["eager", "jit", "jit, numpy", "bare products"]
+EAGER_PEERS = ["PyTorch", "PyTorch, 1 thread", "HIPS autograd", "MyGrad", "micrograd"]
+COMPILED_PEERS = ["jax.jit", "torch.compile"]
+LINEUPS = {
+    "main": [*OURS, *EAGER_PEERS, *COMPILED_PEERS],
+    "width": ["eager", "jit", "jit, numpy", "PyTorch", "PyTorch, 1 thread", "micrograd", "jax.jit"],
+    "families": ["eager", "PyTorch", "PyTorch, 1 thread", "HIPS autograd"],
+}
+# Where these are set they hold OpenBLAS to kernels for an older CPU.
+ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+
+
+class Worker(subprocess.Popen):
+    def __init__(self, contender, peers, **environment):
+        command = [sys.executable if contender in OURS else peers, HERE / "worker.py", contender]
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT | environment)
+
+    def ask(self, request, argument=None):
+        print(json.dumps([request, argument]), file=self.stdin, flush=True)
+        return json.loads(self.stdout.readline())
+
+
+def measure(workers, name, rounds, seconds):
+    """Each contender's median microseconds, once all have been seen to give the same result."""
+    answers = {contender: answer for contender, worker in workers.items() if (answer := worker.ask("prepare", name))}
+    expected = next(iter(answers.values()))["result"]
+    tolerance = 0.2 if getattr(ALL[name], "dropout", 0) else 1e-4  # each library draws its own masks
+    for contender, answer in answers.items():
+        if contender != "bare products" and not math.isclose(answer["result"], expected, rel_tol=tolerance):
+            sys.exit(f"{contender} gives {answer['result']} on {name}, and deltagrad gives {expected}")
+    times = {contender: [] for contender in answers}
+    for _ in range(rounds):
+        for contender in answers:
+            time.sleep(0.12)  # for the last library's threads to stop spinning
+            times[contender].append(workers[contender].ask("time", seconds) * 1e6)
+    return {contender: median(samples) for contender, samples in times.items()}
+
+
+def speedup(times, ours, peers):
+    fastest = min((times[peer] for peer in peers if peer in times), default=None)
+    return fastest / times[ours] if fastest and ours in times else None
+
+
+def show(number):
+    return "" if number is None else f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def run_suite(suite, options):
+    lineup = [contender for contender in LINEUPS[suite] if contender not in options.skip]
+    results = {}
+    print(f"\n## {suite}: microseconds, and times faster than the fastest peer of the class\n")
+    row("workload", *lineup, "eager ×", "jit ×")
+    row(*["---"] * (len(lineup) + 3))
+    with ExitStack() as stack:
+        workers = {contender: stack.enter_context(Worker(contender, options.peers)) for contender in lineup}
+        for name in SUITES[suite]:
+            if not options.only or any(part in name for part in options.only):
+                times = results[name] = measure(workers, name, options.rounds, options.seconds)
+                ratios = speedup(times, "eager", EAGER_PEERS), speedup(times, "jit", COMPILED_PEERS)
+                row(name, *(show(times.get(contender)) for contender in lineup), *map(show, ratios))
+    return results
+
+
+def startup(options):
+    def seconds_to_run(python, code):
+        timed = f"import time; start = time.perf_counter(); {code}; print(time.perf_counter() - start)"
+        return float(subprocess.check_output([python, "-c", timed], cwd=HERE, env=ENVIRONMENT))
+
+    print("\n## startup\n")
+    imports = {"import numpy": sys.executable, "import autograd, nn": sys.executable, "import torch": options.peers}
+    samples = [[seconds_to_run(python, code) for code, python in imports.items()] for _ in range(9)]
+    for code, column in zip(imports, zip(*samples, strict=True), strict=True):
+        print(f"- `{code}`: {median(column) * 1e3:.0f} ms")
+    compiles = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            for _ in ("cold", "warm"):
+                with Worker("jit", options.peers, DELTAGRAD_CACHE=cache) as worker:
+                    compiles.append(worker.ask("prepare", "digits")["first"])
+    print(f"- compiling the digits step: {median(compiles[::2]):.2f} s cold, {median(compiles[1::2]):.2f} s in a later process")
+    for name in ("digits", "wide"):
+        peaks = {}
+        with tempfile.TemporaryDirectory() as cache:
+            for title in ("eager", "jit (cold cache)", "jit (warm cache)", "PyTorch", "jax.jit"):
+                with Worker(title.partition(" (")[0], options.peers, DELTAGRAD_CACHE=cache) as worker:
+                    worker.ask("prepare", name), worker.ask("time", 0.5)
+                    peaks[title] = worker.ask("memory")
+        print(f"- peak memory on {name}, MiB: " + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items()))
+
+
+def describe_machine(options):
+    cpu = Path("/proc/cpuinfo")
+    models = [line.partition(": ")[2] for line in cpu.read_text().splitlines() if "model name" in line] if cpu.exists() else []
+    print(f"{(models or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for contender, names in (("eager", "numpy numba"), ("PyTorch", "numpy torch jax autograd mygrad micrograd")):
+        with Worker(contender, options.peers) as worker:
+            versions = worker.ask("versions")
+        print(", ".join(f"{name} {versions[name]}" for name in names.split()))
+
+
+def chart(results, path):
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3), sharey=True, sharex=True, layout="constrained")
+    for ax, ours, peers in zip(axes, ("eager", "jit"), (EAGER_PEERS, COMPILED_PEERS), strict=True):
+        bars = ax.barh(list(results), [speedup(times, ours, peers) for times in results.values()], color="#4a7fb5")
+        ax.bar_label(bars, fmt="%.1f×", padding=3)
+        ax.axvline(1, color="black", linewidth=1)
+        ax.set(title=f"{ours}, against the fastest {'eager' if ours == 'eager' else 'compiled'} peer", xlabel="times faster")
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].invert_yaxis()
+    axes[0].margins(x=0.12)
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=["main", "startup"], help="main, width, families or startup")
+    parser.add_argument("--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter")
+    parser.add_argument("--only", nargs="*", help="only the workloads whose names contain one of these")
+    parser.add_argument("--skip", nargs="*", default=[], help="contenders to leave out")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.2, help="for each contender in each round")
+    options = parser.parse_args()
+    describe_machine(options)
+    for suite in options.suites:
+        results = startup(options) if suite == "startup" else run_suite(suite, options)
+        if suite == "main" and not options.only and not options.skip:
+            chart(results, HERE.parent / "out/benchmark.png")
