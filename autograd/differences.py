@@ -96,7 +96,7 @@ class Probe:
                 return "", e
             tried.append(e)
         finite = sorted(e for e in tried if np.isfinite(e).all())
-        if len(finite) < 2 or not np.isfinite(claimed):
+        if len(finite) < 2:
             return "not finite", tried[0]
         if claimed == 0 and all(3 * _steepest(a) <= _steepest(b) + 3 * a.noise for a, b in pairwise(finite)):
             return "", finite[0]._replace(slope=0.0)  # the slopes shrink with the step, as those of x**4 at 0
@@ -108,9 +108,11 @@ class Probe:
         )
         rounding = e.noise + _ROUNDING * self.bulk / e.step
         allowed = 10 * scatter + _TOLERANCE * abs(e.slope) + (1e-12 if len(moved) < 2 else 0)
-        if abs(e.right - e.left) > allowed or scatter > 0.05 * abs(e.slope) + 100 * rounding:
-            return "kink", e
-        return "wrong" if abs(e.slope - claimed) > allowed else "", e
+        # At a jump even the smallest step moves the function. Where it does not, the scatter is rounding.
+        jumps = finite[0].moved and scatter > 0.05 * abs(e.slope) + 100 * rounding
+        if jumps or abs(e.right - e.left) > allowed:
+            return "kink" if np.isfinite(claimed) else "not finite", e
+        return "" if abs(e.slope - claimed) <= allowed else "wrong", e
 
     def _worst_entry(self, direction: Any, h: float) -> int:
         """Halve a failing direction until one entry is left."""

@@ -14,13 +14,22 @@ import numpy as np
 from .arrays import as_operand
 from .mode import current
 from .operand import Operand, Value
-from .ops.registry import define
-from .ops.reduce import total
 from .tensor import Tensor, value_of, wrap
 
 __all__ = [
     *("Label", "Random", "Scalar"),
-    *("as_operand", "assign", "check", "constant", "define", "generator", "gradient", "is_leaf", "total", "value"),
+    *(
+        "as_operand",
+        "assign",
+        "check",
+        "constant",
+        "define",
+        "generator",
+        "gradient",
+        "is_leaf",
+        "total",
+        "value",
+    ),
 ]
 
 

@@ -209,7 +209,7 @@ def _diagnose(heading: str, failures: list[Finding], outputs: Sequence[Tensor], 
             irregular.setdefault(finding.problem, f" of {node.op.name}")
     if "kink" in irregular or overall.problem == "kink":
         cause = f"the function is at a kink{irregular.get('kink', '')} or a jump, where it has no derivative; check at another point"
-    elif overall.problem == "not finite":
+    elif "not finite" in irregular or not np.isfinite(overall.claimed) or overall.problem == "not finite":
         cause = f"the slope{irregular.get('not finite', '')} is not finite at or next to this point; check at another point"
     else:
         cause = (

@@ -44,19 +44,30 @@ def _number(x: Any) -> str:
     return f"{x + 0:.4g}".replace("-", "−") if isinstance(x, (float, np.floating)) else str(x)
 
 
-def _cells(value: Any, ink: str) -> str:
+def _grid(value: Any) -> list[list[str]]:
     """A small array in full, and a large one as a summary."""
     array = np.asarray(value)
     columns = array.shape[-1] if array.ndim else 1
-    if 0 < array.size <= _MAX_ELEMENTS and columns <= _MAX_SIDE and array.size // columns <= _MAX_SIDE:
-        rows = [[_number(x) for x in row] for row in array.reshape(-1, columns)]
-    else:
-        rows = [[line] for line in _summary(array)]
-    cells = "".join(
-        "<tr>" + "".join(f'<td align="right"><font color="{ink}">{x}</font></td>' for x in row) + "</tr>"
-        for row in rows
-    )
-    return f'<table border="0" cellspacing="0" cellpadding="2">{cells}</table>'
+    if 0 < array.size <= _MAX_ELEMENTS and max(columns, array.size // columns) <= _MAX_SIDE:
+        return [[_number(x) for x in row] for row in array.reshape(-1, columns)]
+    return [[line] for line in _summary(array)]
+
+
+def _table(heading: str, blocks: list[tuple[str, Any, str]], fill: str) -> str:
+    """An HTML-like label: the heading, then each (title, array, ink) block in aligned columns."""
+    rows = []
+    for title, array, ink in blocks:
+        for k, numbers in enumerate(_grid(array)):
+            cells = [("left", title if k == 0 else " ")] * bool(title) + [
+                ("right", f"&#160;{x}") for x in numbers
+            ]
+            rows.append(
+                [f'<td align="{side}"><font color="{ink}">{text}</font></td>' for side, text in cells]
+            )
+    if heading:
+        rows.insert(0, [f'<td colspan="{len(rows[0])}" bgcolor="{fill}">{heading}</td>'])
+    style = f'color="#777777" bgcolor="{"white" if heading else fill}" cellborder="0" cellspacing="0" cellpadding="3"'
+    return f"<<table {style}>{''.join('<tr>' + ''.join(row) + '</tr>' for row in rows)}</table>>"
 
 
 def _summary(array: Any) -> list[str]:
@@ -126,7 +137,7 @@ class _Drawing:
             self.groups.setdefault(group, []).append(self.ids[key])
         return self.ids[key]
 
-    def card(self, key: Any, name: Any, value: Any, grad: Any, role: str) -> str:
+    def card(self, key: Any, name: Any, value: Any, grad: Any, role: str, home: Any = None) -> str:
         if key in self.ids:
             return self.ids[key]
         symbol, shape = getattr(name, "symbol", None), np.shape(value)
@@ -136,22 +147,10 @@ class _Drawing:
         if not all(np.isfinite(x).all() for x in (value, grad) if x is not None):
             role = "not finite"
             parts.append("<i>not finite</i>")
-        body = "white" if parts else _FILL[role]
-        rows = (
-            [f'<tr><td colspan="2" bgcolor="{_FILL[role]}">{"&#160; ".join(parts)}</td></tr>']
-            if parts
-            else []
+        blocks = [("value" * (role != "constant"), value, "black")] + [("grad", grad, _GRADIENT_INK)] * (
+            grad is not None
         )
-        for title, x, ink in (("value", value, "black"), ("grad", grad, _GRADIENT_INK)):
-            if x is not None:
-                side = (
-                    f'<td align="left" valign="top" cellpadding="2"><font color="{ink}">{title}</font></td>'
-                )
-                rows.append(
-                    f'<tr>{side * (role != "constant")}<td cellpadding="0" colspan="{1 + (role == "constant")}">{_cells(x, ink)}</td></tr>'
-                )
-        table = f'<table border="1" color="#777777" bgcolor="{body}" cellborder="0" cellspacing="0" cellpadding="3">'
-        self.picture.node(self.new_id(key, name), f"<{table}{''.join(rows)}</table>>")
+        self.picture.node(self.new_id(key, home or name), _table("&#160; ".join(parts), blocks, _FILL[role]))
         return self.ids[key]
 
     def tensor(self, tensor: Tensor, value: Any) -> str:
@@ -180,17 +179,28 @@ class _Drawing:
             width="0.36",
             margin="0.1,0.03",
         )
+        group = getattr(tensor.name, "group", None)
         count, parents, names = len(node.operands), dict(node.edges), dict(node.names)
         # A fused op's own argument names say more than positions do.
         fused = node.op.source is None and not node.op.custom
-        roles = argument_names(node.op.forward, count) if fused else [str(k + 1) for k in range(count)]
+        roles = (
+            argument_names(node.op.forward, count)
+            if fused
+            else ["1st", "2nd", "3rd", *(f"{k}th" for k in range(4, _MAX_OPERANDS + 1))]
+        )
         for k, value in enumerate(node.operands[:_MAX_OPERANDS]):
             if k in parents:
                 source = self.tensor(parents[k], value)
             else:
                 key = ("constant", names.get(k), id(value) if np.ndim(value) or k in names else (op, k))
-                source = self.card(key, names.get(k, roles[k] if fused else None), value, None, "constant")
-            self.picture.edge(source, op, label=f" {roles[k]}" if count > 1 else None)
+                source = self.card(
+                    key, names.get(k, roles[k] if fused else None), value, None, "constant", tensor.name
+                )
+            role = "input" if roles[k] == "x" else roles[k]
+            # A longer edge from the layer before leaves room for the layers to stack.
+            enters = k in parents and getattr(parents[k].name, "group", group) != group
+            layout = {"minlen": "2", "weight": "8"} if enters and group else {}
+            self.picture.edge(source, op, label=f" {role} " if count > 1 else None, **layout)
         if count > _MAX_OPERANDS:
             self.picture.node(f"{op}_more", f"{count - _MAX_OPERANDS:,} more operands left out", shape="note")
             self.picture.edge(f"{op}_more", op, style="dashed")

@@ -42,7 +42,9 @@ class Primitive:
     def __call__(self, *operands: Any, **static: Any) -> Any:
         return self.apply(operands, static)
 
-    def apply(self, operands: Sequence[Any], static: dict[str, Any] = _NO_STATIC, prepared: Any = None) -> Any:
+    def apply(
+        self, operands: Sequence[Any], static: dict[str, Any] = _NO_STATIC, prepared: Any = None
+    ) -> Any:
         """Compute, and remember how if a gradient will be needed. With no Tensor in, no Tensor comes out.
 
         It is quicker than a call. `prepared` spares `prepare`, where its results are at hand.
@@ -53,7 +55,11 @@ class Primitive:
                 break
         else:
             values = [*operands, *self.prepare(*operands, **static)] if self.prepare else [*operands]
-            return self.forward(*values, **static) if mode.trace is None else mode.trace.call(self, values, static)
+            return (
+                self.forward(*values, **static)
+                if mode.trace is None
+                else mode.trace.call(self, values, static)
+            )
         if mode.trace is not None:
             operands = mode.trace.locals(operands)
         recording = mode.recording and self.rules

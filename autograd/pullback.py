@@ -1,6 +1,7 @@
 """The backward pass from chosen outputs to chosen variables, which is all that the transforms need."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,21 +71,28 @@ class Pullback:
         self, variables: Sequence[Tensor], outputs: Sequence[Tensor], extra: Sequence[Tensor] = ()
     ) -> None:
         self.variables, self.outputs = variables, outputs
-        self.within = within = set(variables)
-        self.has_custom = False
-        self.is_nested = False  # whether the outputs, or the `extra` ones, need a gradient further out
-        newest = min([tensor._order for tensor in variables], default=1)
-        tensors = ancestry([*outputs, *extra], newest)
-        for tensor in tensors:
-            if tensor._node is None or tensor._order >= newest:
-                self.is_nested |= tensor._needs_grad
+        self.limit = min([tensor._order for tensor in variables], default=1)
+        # Whether the outputs, or the `extra` ones, depend on a Tensor that needs a gradient further out.
+        self.is_nested = False
+        stack = list(seen := {*outputs, *extra})
+        while stack and not self.is_nested:
+            tensor = stack.pop()
+            if tensor._node is None or tensor._order >= self.limit:
+                self.is_nested = tensor._needs_grad
                 continue
             for _, parent in tensor._node[4]:
-                if parent in within:
-                    within.add(tensor)
-                    self.has_custom |= tensor._node[0].custom
-                    break
-        self.is_whole = not self.is_nested and within.issuperset(tensors)  # then a sweep need skip nothing
+                if parent not in seen:
+                    seen.add(parent)
+                    stack.append(parent)
+
+    @cached_property
+    def between(self) -> set[Tensor]:
+        """The variables, and the ancestors of the outputs that depend on them."""
+        found = set(self.variables)
+        for tensor in ancestry(self.outputs, self.limit):
+            if tensor._order < self.limit and tensor._node and any(x in found for _, x in tensor._node[4]):
+                found.add(tensor)
+        return found
 
     def records(self, seeds: Sequence[Any] = ()) -> bool:
         """Whether results must be Tensors with a graph, not NumPy values."""
@@ -95,6 +103,7 @@ class Pullback:
     def steps(self, seeds: Sequence[Any], record: bool) -> Iterator[tuple[Tensor, Value]]:
         """Each tensor on the way with its gradient. There is one seed for each output; None means zero."""
         trace, starts = current().trace, []
+        within = self.between if self.is_nested else None  # otherwise the graph leads only to the variables
         for output, seed in zip(self.outputs, seeds, strict=True):
             if seed is None:
                 continue
@@ -102,9 +111,9 @@ class Pullback:
             g = g if trace is None else trace.constant(g)
             if record:
                 g = _alias(seed._here(), g) if isinstance(seed, Tensor) and seed._needs_grad else wrap(g)
-            if output in self.within:
+            if within is None or output in within:
                 starts.append((output, g))
-        return sweep(starts, None if self.is_whole else self.within, _lift if record else None)
+        return sweep(starts, within, _lift if record else None)
 
     def __call__(self, seeds: Sequence[Any], record: bool) -> list[Value]:
         found = dict.fromkeys(self.variables)

@@ -144,7 +144,9 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
                 f"{MAX_JACOBIAN_BYTES >> 30} GiB. Use jvp or vjp for its product with a vector: "
                 "jvp(grad(f), (x,), (v,)) is a Hessian-vector product"
             )
-        if 0 < 3 * n_in < n_out and not pullback.has_custom:  # a custom rule may serve first order only
+        if 0 < 3 * n_in < n_out and not any(
+            x._node and x._node[0].custom for x in pullback.between
+        ):  # a custom rule may serve first order only
             columns = _blocks(pullback.transposed(), record)
             blocks = [
                 [

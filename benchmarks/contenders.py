@@ -103,7 +103,9 @@ def pytorch(work, threads=None, compiled=False):
             torch,
             var=partial(torch.var, correction=0),
             sort=lambda a: torch.sort(a).values,
-            convolve_images=lambda images, kernels: nn.functional.conv2d(images[:, None], kernels.permute(2, 0, 1)[:, None]),
+            convolve_images=lambda images, kernels: nn.functional.conv2d(
+                images[:, None], kernels.permute(2, 0, 1)[:, None]
+            ),
         )
         args, f = work.data(), compile_(partial(work.f, xp))
 
@@ -125,7 +127,11 @@ def pytorch(work, threads=None, compiled=False):
         parts[-1].weight.data, parts[-1].bias.data = torch.from_numpy(weight), torch.from_numpy(bias)
         if k < len(layers):
             parts += [nn.LayerNorm(len(bias))] * work.layer_norm
-            parts += [{"sigmoid": nn.Sigmoid(), "tanh": nn.Tanh(), "relu": nn.ReLU(), "gelu": nn.GELU("tanh")}[work.activation]]
+            parts += [
+                {"sigmoid": nn.Sigmoid(), "tanh": nn.Tanh(), "relu": nn.ReLU(), "gelu": nn.GELU("tanh")}[
+                    work.activation
+                ]
+            ]
             parts += [nn.Dropout(work.dropout)] * bool(work.dropout)
     model = nn.Sequential(*parts)
     if work.inference:
@@ -153,12 +159,20 @@ def jax_jit(work):
 
         def convolve_images(images, kernels):
             layout = ("NHWC", "HWIO", "NHWC")
-            return jax.lax.conv_general_dilated(images[..., None], kernels[:, :, None], (1, 1), "VALID", None, None, layout)
+            return jax.lax.conv_general_dilated(
+                images[..., None], kernels[:, :, None], (1, 1), "VALID", None, None, layout
+            )
 
         args = work.data()
-        f = work.f if isinstance(work, Scalars) else partial(work.f, namespace(jnp, convolve_images=convolve_images))
+        f = (
+            work.f
+            if isinstance(work, Scalars)
+            else partial(work.f, namespace(jnp, convolve_images=convolve_images))
+        )
         hvp = getattr(work, "hvp", False)
-        both = jax.jit(jax.value_and_grad((lambda x, v: jnp.sum(jax.grad(f)(x) * v)) if hvp else f, range(len(args))))
+        both = jax.jit(
+            jax.value_and_grad((lambda x, v: jnp.sum(jax.grad(f)(x) * v)) if hvp else f, range(len(args)))
+        )
         args *= 1 + hvp
 
         def run():
@@ -180,7 +194,11 @@ def jax_jit(work):
             if k < len(layers) - 1:
                 h = activation(jax.nn.standardize(h) * params[-2] + params[-1] if work.layer_norm else h)
                 if work.dropout:
-                    h = h * jax.random.bernoulli(key, jnp.float32(1 - work.dropout), h.shape) / (1 - work.dropout)
+                    h = (
+                        h
+                        * jax.random.bernoulli(key, jnp.float32(1 - work.dropout), h.shape)
+                        / (1 - work.dropout)
+                    )
         return h
 
     if work.inference:
@@ -200,11 +218,18 @@ def jax_jit(work):
             t, means, squares = moments
             means = [0.9 * m + 0.1 * g for m, g in zip(means, grads, strict=True)]
             squares = [0.999 * v + 0.001 * g * g for v, g in zip(squares, grads, strict=True)]
-            grads = [m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8) for m, v in zip(means, squares, strict=True)]
+            grads = [
+                m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8)
+                for m, v in zip(means, squares, strict=True)
+            ]
             moments = (t + 1, means, squares)
         return ([p - work.lr * g for p, g in zip(params, grads, strict=True)], moments, key), loss
 
-    moments = (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv")) if work.adam else None
+    moments = (
+        (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv"))
+        if work.adam
+        else None
+    )
     state = (params, moments, jax.random.PRNGKey(0) if work.dropout else None)
 
     def step():
@@ -216,8 +241,9 @@ def jax_jit(work):
 
 
 def hips(work):
-    import autograd
     import autograd.numpy as anp
+
+    import autograd
 
     if not isinstance(work, Training):
         args = work.data()

@@ -25,13 +25,17 @@ LINEUPS = {
     "families": ["eager", "PyTorch", "PyTorch, 1 thread", "HIPS autograd"],
 }
 # Where these are set they hold OpenBLAS to kernels for an older CPU.
-ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+ENVIRONMENT = {
+    key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+}
 
 
 class Worker(subprocess.Popen):
     def __init__(self, contender, peers, **environment):
         command = [sys.executable if contender in OURS else peers, HERE / "worker.py", contender]
-        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT | environment)
+        super().__init__(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT | environment
+        )
 
     def ask(self, request, argument=None):
         print(json.dumps([request, argument]), file=self.stdin, flush=True)
@@ -40,7 +44,9 @@ class Worker(subprocess.Popen):
 
 def measure(workers, name, rounds, seconds):
     """Each contender's median microseconds, once all have been seen to give the same result."""
-    answers = {contender: answer for contender, worker in workers.items() if (answer := worker.ask("prepare", name))}
+    answers = {
+        contender: answer for contender, worker in workers.items() if (answer := worker.ask("prepare", name))
+    }
     expected = next(iter(answers.values()))["result"]
     tolerance = 0.2 if getattr(ALL[name], "dropout", 0) else 1e-4  # each library draws its own masks
     for contender, answer in answers.items():
@@ -89,7 +95,11 @@ def startup(options):
         return float(subprocess.check_output([python, "-c", timed], cwd=HERE, env=ENVIRONMENT))
 
     print("\n## startup\n")
-    imports = {"import numpy": sys.executable, "import autograd, nn": sys.executable, "import torch": options.peers}
+    imports = {
+        "import numpy": sys.executable,
+        "import autograd, nn": sys.executable,
+        "import torch": options.peers,
+    }
     samples = [[seconds_to_run(python, code) for code, python in imports.items()] for _ in range(9)]
     for code, column in zip(imports, zip(*samples, strict=True), strict=True):
         print(f"- `{code}`: {median(column) * 1e3:.0f} ms")
@@ -99,7 +109,9 @@ def startup(options):
             for _ in ("cold", "warm"):
                 with Worker("jit", options.peers, DELTAGRAD_CACHE=cache) as worker:
                     compiles.append(worker.ask("prepare", "digits")["first"])
-    print(f"- compiling the digits step: {median(compiles[::2]):.2f} s cold, {median(compiles[1::2]):.2f} s in a later process")
+    print(
+        f"- compiling the digits step: {median(compiles[::2]):.2f} s cold, {median(compiles[1::2]):.2f} s in a later process"
+    )
     for name in ("digits", "wide"):
         peaks = {}
         with tempfile.TemporaryDirectory() as cache:
@@ -107,14 +119,26 @@ def startup(options):
                 with Worker(title.partition(" (")[0], options.peers, DELTAGRAD_CACHE=cache) as worker:
                     worker.ask("prepare", name), worker.ask("time", 0.5)
                     peaks[title] = worker.ask("memory")
-        print(f"- peak memory on {name}, MiB: " + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items()))
+        print(
+            f"- peak memory on {name}, MiB: "
+            + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items())
+        )
 
 
 def describe_machine(options):
     cpu = Path("/proc/cpuinfo")
-    models = [line.partition(": ")[2] for line in cpu.read_text().splitlines() if "model name" in line] if cpu.exists() else []
-    print(f"{(models or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    for contender, names in (("eager", "numpy numba"), ("PyTorch", "numpy torch jax autograd mygrad micrograd")):
+    models = (
+        [line.partition(": ")[2] for line in cpu.read_text().splitlines() if "model name" in line]
+        if cpu.exists()
+        else []
+    )
+    print(
+        f"{(models or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    )
+    for contender, names in (
+        ("eager", "numpy numba"),
+        ("PyTorch", "numpy torch jax autograd mygrad micrograd"),
+    ):
         with Worker(contender, options.peers) as worker:
             versions = worker.ask("versions")
         print(", ".join(f"{name} {versions[name]}" for name in names.split()))
@@ -125,10 +149,15 @@ def chart(results, path):
 
     figure, axes = plt.subplots(1, 2, figsize=(9, 3), sharey=True, sharex=True, layout="constrained")
     for ax, ours, peers in zip(axes, ("eager", "jit"), (EAGER_PEERS, COMPILED_PEERS), strict=True):
-        bars = ax.barh(list(results), [speedup(times, ours, peers) for times in results.values()], color="#4a7fb5")
+        bars = ax.barh(
+            list(results), [speedup(times, ours, peers) for times in results.values()], color="#4a7fb5"
+        )
         ax.bar_label(bars, fmt="%.1f×", padding=3)
         ax.axvline(1, color="black", linewidth=1)
-        ax.set(title=f"{ours}, against the fastest {'eager' if ours == 'eager' else 'compiled'} peer", xlabel="times faster")
+        ax.set(
+            title=f"{ours}, against the fastest {'eager' if ours == 'eager' else 'compiled'} peer",
+            xlabel="times faster",
+        )
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].invert_yaxis()
     axes[0].margins(x=0.12)
@@ -138,8 +167,12 @@ def chart(results, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["main", "startup"], help="main, width, families or startup")
-    parser.add_argument("--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter")
+    parser.add_argument(
+        "suites", nargs="*", default=["main", "startup"], help="main, width, families or startup"
+    )
+    parser.add_argument(
+        "--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter"
+    )
     parser.add_argument("--only", nargs="*", help="only the workloads whose names contain one of these")
     parser.add_argument("--skip", nargs="*", default=[], help="contenders to leave out")
     parser.add_argument("--rounds", type=int, default=7)

@@ -44,8 +44,15 @@ def _softmax_forward(x: Any, axis: int) -> Any:
     return e / total(e, axis, keepdims=True)
 
 
-_sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
-_relu = define("relu", lambda x: np.maximum(x, constant(0.0, x)), lambda g, out, x: g * (x > constant(0.0, x)), kind="elementwise")
+_sigmoid = define(
+    "sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise"
+)
+_relu = define(
+    "relu",
+    lambda x: np.maximum(x, constant(0.0, x)),
+    lambda g, out, x: g * (x > constant(0.0, x)),
+    kind="elementwise",
+)
 _gelu = define("gelu", lambda x, clipped, gate: x * gate, _gelu_rule, prepare=_gelu_gate, kind="elementwise")
 _softmax = define(
     "softmax", _softmax_forward, lambda g, p, x, axis: p * (g - total(g * p, axis, keepdims=True))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import graphviz
 
 _MAX_UNITS = 9  # a wider layer shows its first and last few
-_WEIGHTS_WRITTEN_UP_TO = 6  # edges into one layer
+_WEIGHTS_WRITTEN_UP_TO = 2  # units in the widest layer; beyond it the numbers would overlap
 _POSITIVE, _NEGATIVE, _NOT_FINITE = "#2166ac", "#c0392b", "#000000"
 _LAYER_GAP, _UNIT_GAP = 2.0, 0.62  # inches
 
@@ -94,7 +94,8 @@ def draw_network(model: Module, path: str | os.PathLike[str] | None = None) -> "
                     k,
                     height,
                     shape="none",
-                    style="",
+                    fillcolor="white",
+                    height="0.2",
                     fixedsize="false",
                 )
             else:
@@ -117,7 +118,7 @@ def draw_network(model: Module, path: str | os.PathLike[str] | None = None) -> "
         for source, i, w in edges:
             share = abs(w) / largest if np.isfinite(w) else 1
             ink = _NOT_FINITE if not np.isfinite(w) else _POSITIVE if w >= 0 else _NEGATIVE
-            text = {"taillabel": f"{w:.3g}".replace("-", "−")} if len(edges) <= _WEIGHTS_WRITTEN_UP_TO else {}
+            text = {"taillabel": f"{w:.3g}".replace("-", "−")} if max(sizes) <= _WEIGHTS_WRITTEN_UP_TO else {}
             color = f"{ink}{int(50 + 190 * share):02x}"
             picture.edge(
                 source,

@@ -115,6 +115,12 @@ class _Entry:
         return f"r{len(self.outputs) - 1}"
 
     def returned(self, x: Any) -> str:
+        """The expression for the function's result, or for a part of it."""
+        if type(x) in (tuple, list):
+            items = "".join(f"{self.returned(item)}, " for item in x)
+            return f"({items})" if type(x) is tuple else f"[{items}]"
+        if isinstance(x, (tuple, list, dict)):
+            return f"{self.bind(rebuild)}({self.bind(tree_map(id, x))}, {self.returned(leaves(x))})"
         if isinstance(x, Tensor):
             value = self.trace.local(x)._read()
             return f"wrap({self.output(value)}{'' if value.ndim else '[()]'})"
@@ -162,14 +168,7 @@ class _Entry:
         return writes
 
     def build(self, backend: str) -> Any:
-        results = [self.returned(x) for x in leaves(self.result)]
-        skeleton = tree_map(lambda _: None, self.result)
-        if skeleton is None:
-            result = results[0]
-        elif type(skeleton) is tuple and not any(x is not None for x in skeleton):
-            result = f"({''.join(f'{x}, ' for x in results)})"
-        else:
-            result = f"{self.bind(rebuild)}({self.bind(skeleton)}, [{', '.join(results)}])"
+        result = self.returned(self.result)
         writes = self.tensors()
         program = prune(self.trace.body, self.trace.inputs, self.outputs)
         separate_outputs(program)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import as_operand
+from ..caller import argument_names
 from ..graph import Node, ancestry, sweep
 from ..mode import using
 from ..ops.registry import HELPERS
@@ -15,7 +16,6 @@ from ..pullback import variable
 from ..tensor import Tensor
 from ..transforms import as_output
 from ..tree import leaves, paths, tree_map
-from ..caller import argument_names
 from .program import Var, prune, separate_outputs
 from .source import Writer, literal
 from .trace import Trace, Traced

@@ -328,6 +328,8 @@ class State:
         kind = type(thing)
         if package_of(kind.__module__) in ("autograd", "typing") or kind is object or thing is np.s_:
             return  # Tensors and their kin: the trace sees to them
+        if inspect.isdatadescriptor(thing) and _is_pure(kind.__module__):
+            return  # such as a named tuple's field, whose value is reached through the tuple
         if hasattr(kind, "__next__"):
             self._refuse(path, "", "an iterator")
         if hasattr(kind, "__array__") and not isinstance(thing, Operand):
@@ -355,7 +357,8 @@ class State:
                     self.guards.append(f"{self._bind(_same_items)}({name}, {self._bind(list(thing))})")
             self._queue += [(item, f"{path}[{k}]") for k, item in enumerate(thing) if not is_value(item)]
         if hasattr(thing, "__dict__"):
-            self.guards.append(f"len({name}.__dict__) == {len(vars(thing))}")
+            stored = self._bind(vars(thing))
+            self.guards.append(f"{name}.__dict__ is {stored} and len({stored}) == {len(vars(thing))}")
             for attribute in vars(thing):  # first, so that an error names the attribute
                 self._protect_attribute(thing, attribute, f"{path}.{attribute}")
             self.protect(vars(thing), path)
@@ -409,12 +412,7 @@ class State:
             if is_module:
                 self._protect_attribute(holder, name, here)
             if name in stored:
-                plain = name.isidentifier() and not any(name in vars(base) for base in classes)
-                self.guard(
-                    f"{self._bind(holder)}.{name}" if plain else f"{self._bind(stored)}[{name!r}]",
-                    stored[name],
-                    here,
-                )
+                self.guard(f"{self._bind(stored)}[{name!r}]", stored[name], here)
             for base in classes:
                 if _is_pure(base.__module__) or (
                     name.startswith("__") and not inspect.isfunction(vars(base).get(name))

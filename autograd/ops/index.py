@@ -26,7 +26,9 @@ def fill(template: Template, arrays: Sequence[Value]) -> tuple[Any, ...]:
     return tuple([next(remaining) if item is ARRAY else item for item in template])
 
 
-def pieces_of(operands: Sequence[Value], templates: Sequence[Template]) -> Iterator[tuple[Template, Value, Any]]:
+def pieces_of(
+    operands: Sequence[Value], templates: Sequence[Template]
+) -> Iterator[tuple[Template, Value, Any]]:
     """Regroup scatter_add's flat operands as (template, gradient, index arrays)."""
     start = 0
     for template in templates:
@@ -42,12 +44,12 @@ def scatter_add(shape, *pieces):  # type: ignore[no-untyped-def]
     for index, values in pieces:
         if np.ndarray not in map(type, index):
             total[index] += values
-        elif len(index) == 1 and index[0].dtype != bool and values.size:  # whole rows: np.add.at is far quicker on flat indices
+        elif (
+            len(index) == 1 and index[0].dtype != bool and values.size
+        ):  # whole rows: np.add.at is far quicker on flat indices
             width = total[0].size
             flat = (
-                index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width)
-                if width > 1
-                else index[0]
+                index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
             )
             np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
         else:

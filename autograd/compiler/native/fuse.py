@@ -7,9 +7,9 @@ from .layout import Layout
 from .loops import Kernel, elementwise, formula, standalone
 from .products import product
 
-# Compiling costs about as much for each distinct kernel as for this many lines in it. A program over the
-# budget is tried with shorter loops, more of which are alike, so no trace can stall the compiler.
-_LINES_PER_KERNEL, _BUDGET_LINES = 30, 5000
+# Compiling a distinct kernel costs about as much as this many lines in it, and 1,000 lines take about 2 s.
+# A costly program is tried with shorter loops, more of which are alike, so no trace can stall the compiler.
+_LINES_PER_KERNEL, _CHEAP_LINES, _MAX_LINES = 30, 2500, 8000
 _OPS_PER_LOOP = (64, 8, 1)
 
 
@@ -30,6 +30,7 @@ def schedule(program: Program, layout: Layout) -> list[Step] | None:
         for var in work
         if var not in fusable
     }
+    best, lowest = None, _MAX_LINES
     for limit in _OPS_PER_LOOP:
         groups = _group(work, fusable, layout, limit)
         home = {var: k for k, group in enumerate(groups) for var in group}
@@ -39,9 +40,12 @@ def schedule(program: Program, layout: Layout) -> list[Step] | None:
             others.get(group[0]) or Step(group, [elementwise(group, stored, layout)]) for group in groups
         ]
         sources = {kernel.source for step in steps for kernel in step.kernels}
-        if sum(_LINES_PER_KERNEL + source.count("\n") for source in sources) <= _BUDGET_LINES:
-            return steps
-    return None
+        cost = sum(_LINES_PER_KERNEL + source.count("\n") for source in sources)
+        if cost < lowest:
+            best, lowest = steps, cost * 2 // 3  # shorter loops run slower, so they must save a lot
+        if cost <= _CHEAP_LINES:
+            break
+    return best
 
 
 def _group(work: list[Var], fusable: set[Var], layout: Layout, limit: int) -> list[list[Var]]:

@@ -146,20 +146,21 @@ def _driver(title: str, calls: Sequence[tuple[str, Sequence[Address]]]) -> list[
             lines.append(f"{name}.loaded = load ptr, ptr {name}")
         return f"{name}.loaded" if load else name
 
-    failed = "0"
-    for name, addresses in calls:
+    for k, (name, addresses) in enumerate(calls):
         pointers = []
         for path, is_float, offset in addresses:
             thing = "%root"
             for position in path:
                 thing = step(thing, tuple.__basicsize__ + position * tuple.__itemsize__, True)
-            pointers.append(f"ptr {step(step(thing, _HEADER, not is_float), offset, False)}")
-        lines.append(f"%s{len(lines)} = call i32 @{name}({', '.join(pointers)})")
-        lines.append(
-            f"%f{len(lines)} = or i32 {failed}, %s{len(lines) - 1}"
-        )  # a failed kernel does the next no harm
-        failed = f"%f{len(lines) - 1}"
-    return [*lines, f"ret i32 {failed}", "}"]
+            data = step(thing, _HEADER, not is_float)
+            pointers.append(f"ptr {step(data, offset, False) if offset else data}")
+        lines += [  # a block for each call, as LLVM's time grows with the square of a block's length
+            f"%status{k} = call i32 @{name}({', '.join(pointers)})",
+            f"%fine{k} = icmp eq i32 %status{k}, 0",
+            f"br i1 %fine{k}, label %after{k}, label %failed",
+            f"after{k}:",
+        ]
+    return [*lines, "ret i32 0", "failed:", "ret i32 1", "}"]
 
 
 def link(runs: Sequence[Sequence[tuple[Kernel, Sequence[Address]]]]) -> list[Any]:

@@ -88,7 +88,9 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         plan = self.plan
         m, _, n = plan.shape[-3:]
         for j, width in self.blocks(n, plan.tile[1]):
-            counts = [min(plan.lanes, width - start) for start in range(0, width, plan.lanes)]  # of used lanes
+            counts = [
+                min(plan.lanes, width - start) for start in range(0, width, plan.lanes)
+            ]  # of used lanes
             strip, stride = self.at(b, (j, plan.b_strides[-1])), plan.b_strides[-2]
             if plan.repack:
                 strip, stride = self.pack(strip, counts)
@@ -112,7 +114,10 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         for total in (total for row in sums for total in row):
             self.store(self.vector(None), total)
         with self.loop(plan.shape[-2]) as step:
-            of_b = [self.load_lanes(self.at(b, (step, b_stride), (v, plan.lanes)), n) for v, n in enumerate(counts)]
+            of_b = [
+                self.load_lanes(self.at(b, (step, b_stride), (v, plan.lanes)), n)
+                for v, n in enumerate(counts)
+            ]
             for i, row in enumerate(sums):
                 element = self.load(self.at(a, (step, plan.a_strides[-1]), (i, plan.a_strides[-2])))
                 first = self.insert_element(self.vector(None), element, _LANE(0))
@@ -136,7 +141,9 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         mask = ir.VectorType(_FLAG, lanes)([_FLAG(k < count) for k in range(lanes)])
         arguments = [*before, _LANE(self.align), mask, *after]
         name, signature = f"llvm.masked.{action}.v{lanes}f{self.plan.bits}.p0", [x.type for x in arguments]
-        return self.call(self.module.declare_intrinsic(name, fnty=ir.FunctionType(result, signature)), arguments)
+        return self.call(
+            self.module.declare_intrinsic(name, fnty=ir.FunctionType(result, signature)), arguments
+        )
 
     def at(self, pointer: Any, *terms: tuple[Any, int]) -> Any:
         """The pointer plus the sum of index times stride."""

@@ -89,7 +89,12 @@ class _Runner(source.Writer):
         target, name = self.text[var], var.op.name
         if self.paths[var][0] == 1:
             self.code.append(f"{target}.setflags(True)")  # an eager optimiser may have locked it meanwhile
-        if name == "matmul" and not var.op.custom and len(var.shape) == 2 and len(var.args[0].shape) == len(var.args[1].shape):
+        if (
+            name == "matmul"
+            and not var.op.custom
+            and len(var.shape) == 2
+            and len(var.args[0].shape) == len(var.args[1].shape)
+        ):
             name = "dot"  # which has less overhead
         elif var.op.custom or not isinstance(getattr(np, name, None), np.ufunc) or not var.shape:
             return f"{target}[...] = {expression}"

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/examples
+	$(BIN)/python examples/demo.py
+
+test: .venv/dev
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# SUITES is any of: main startup width families fit
+bench: .venv/examples .venv-peers/ready
+	$(BIN)/python -m compileall -q autograd nn
+	$(BIN)/python benchmarks/run.py $(SUITES)
+
+# One empty file for each extra marks that it is installed.
+.venv/examples .venv/dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e ".[$(@F)]"
+	touch $@
+
+# The peers live apart: one of them is also imported as `autograd`.
+.venv-peers/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install -q -r $<
+	touch $@

@@ -1,0 +1,128 @@
+"""The ready-made training loop."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_equal
+
+import nn
+
+X = np.random.default_rng(0).normal(size=(50, 2))
+Y = (X[:, 0] > X[:, 1]).astype(int)
+
+
+def fit(model=None, x=X, y=Y, **options):
+    model = model or nn.MLP([2, 8, 2], nn.tanh, rng=0)
+    return model, nn.fit(model, x, y, **{"progress": False, "rng": 0, **options})
+
+
+def test_it_learns_and_reports(capsys):
+    model = nn.MLP([2, 8, 2], nn.tanh, dropout=0.1, rng=0)
+    _, history = fit(
+        model, optimizer=nn.Adam(model.parameters(), 0.05), epochs=20, validation=(X, Y), progress=True
+    )
+    logits = model(X).numpy()
+    assert not model.training and len(history.loss) == len(history.val_loss) == 20
+    assert history.val_accuracy[-1] == np.mean(logits.argmax(1) == Y) > 0.95
+    assert history.val_loss[-1] == pytest.approx(
+        np.mean(np.log(np.exp(logits).sum(1)) - logits[range(50), Y])
+    )
+    assert "val_accuracy" in capsys.readouterr().err
+
+
+def test_the_epochs_loss_weighs_a_short_last_batch_by_its_rows():
+    model = nn.MLP([2, 2], rng=0)
+    _, history = fit(model, optimizer=nn.SGD(model.parameters(), 0), epochs=1, batch_size=48)
+    assert history.loss == [pytest.approx(nn.cross_entropy(model(X), Y).item())]
+
+
+class Moody(nn.MLP):
+    def forward(self, x):
+        y = super().forward(x)
+        return y if y.sum() > -1e9 else -y
+
+
+@pytest.mark.parametrize(("kind", "epochs"), [(nn.MLP, 400), (nn.MLP, 10**6), (Moody, 10**6)])
+def test_a_long_run_follows_the_eager_one_whether_it_can_be_compiled_or_not(kind, epochs):
+    eager, _ = fit(nn.MLP([2, 4, 2], dropout=0.2, rng=0), epochs=3)
+    long, history = fit(
+        kind([2, 4, 2], dropout=0.2, rng=0), epochs=epochs, on_epoch=lambda h: len(h.loss) == 3
+    )
+    assert len(history.loss) == 3
+    for a, b in zip(eager.parameters(), long.parameters(), strict=True):
+        assert_allclose(a.numpy(), b.numpy(), rtol=1e-10)
+
+
+def test_lists_and_data_frames_equal_arrays():
+    expected = fit(nn.MLP([2, 2], rng=0, dtype=np.float32), X.astype(np.float32))[0].state_dict()
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}, index=np.arange(50)[::-1])
+    forms = [
+        (X.tolist(), Y.tolist()),
+        (frame[["a", "b"]], frame.y),
+        (frame[["a", "b"]].convert_dtypes(), frame[["y"]]),
+    ]
+    for x, y in [*forms, (X, Y == 1), (X, Y * 1.0), (X, frame.y.astype("category"))]:
+        assert_equal(fit(nn.MLP([2, 2], rng=0, dtype=np.float32), x, y)[0].state_dict(), expected)
+
+
+def test_regression_and_binary_targets():
+    for loss, y, accuracies in ((nn.mse_loss, X[:, 0], 0), (nn.binary_cross_entropy_with_logits, Y, 10)):
+        _, history = fit(nn.Linear(2, 1, rng=0), X, y, loss=loss, validation=(X, y))
+        assert history.loss[-1] < history.loss[0]
+        assert len(history.val_accuracy) == accuracies
+
+
+def _with(array, row, entry):
+    array = array.astype(type(entry) if isinstance(entry, (int, float)) else object)
+    array[row] = entry
+    return array
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"y": Y[:-1]}, "x has 50 rows and y has 49"),
+        ({"x": _with(X, 7, np.nan)}, "x holds nan in row 7"),
+        ({"x": _with(X, 8, None)}, "x holds None in row 8"),
+        ({"x": [[1, 2], [3]]}, "differ in length"),
+        ({"x": X[:0], "y": Y[:0]}, "at least one row"),
+        ({"y": np.where(Y, "cat", "dog")}, r"y holds '\w+' in row 0.*np\.unique"),
+        ({"y": _with(Y, 49, 2)}, "y holds 2 in row 49.*0 to 1"),
+        ({"y": X[:, 0]}, "mse_loss"),
+        ({"validation": (_with(X, 3, np.inf), Y)}, "validation x holds inf in row 3"),
+        (
+            {"x": pd.DataFrame(X, columns=[*"ab"]), "validation": (pd.DataFrame(X, columns=[*"ba"]), Y)},
+            "columns",
+        ),
+        ({"optimizer": nn.SGD([nn.Parameter(1.0)], 0.1)}, "none of this model's"),
+    ],
+)
+def test_bad_data_is_refused_before_training(options, message):
+    model = nn.MLP([2, 2], rng=0)
+    before = model.state_dict()
+    with pytest.raises((TypeError, ValueError), match=message):
+        fit(model, **options)
+    assert_equal(model.state_dict(), before)
+
+
+@pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid")
+@pytest.mark.parametrize("epochs", [200, 10**6])
+def test_a_diverging_run_ends_with_an_error_and_finite_weights(epochs):
+    model = nn.Linear(2, 1, rng=0)
+    with pytest.raises(ValueError, match=r"loss became inf.*learning rate"):
+        fit(model, X, X[:, 0], loss=nn.mse_loss, optimizer=nn.SGD(model.parameters(), 1e3), epochs=epochs)
+    assert np.isfinite(model.weight.numpy()).all()
+
+
+def test_after_an_interrupt_the_model_is_usable():
+    model, calls = nn.MLP([2, 4, 2], dropout=0.5), iter(range(3))
+
+    def loss(logits, y):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return nn.cross_entropy(logits, y)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, loss=loss)
+    assert_equal(model(X).numpy(), model(X).numpy())
+    assert len(fit(model, epochs=1)[1].loss) == 1
