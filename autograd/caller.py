@@ -17,11 +17,7 @@ def package_of(module: str | None) -> str:
 def user_position() -> tuple[str, int]:
     """The file and line of the innermost frame that is neither ours nor NumPy's."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and package_of(frame.f_globals.get("__name__")) in {
-        *OUR_PACKAGES,
-        "numpy",
-        "contextlib",
-    }:
+    while frame.f_back and package_of(frame.f_globals.get("__name__")) in {*OUR_PACKAGES, "numpy", "contextlib"}:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 

@@ -61,12 +61,7 @@ class Probe:
         size = np.abs(self.centre[moved]).sum() if moved.any() else np.abs(self.centre).max(initial=0)
         slope = (8 * (right - left) - (far_right - far_left)) / 12
         return Estimate(
-            h,
-            slope,
-            (far_left - 4 * left) / 2,
-            (4 * right - far_right) / 2,
-            _ROUNDING * size / h,
-            moved.any(),
+            h, slope, (far_left - 4 * left) / 2, (4 * right - far_right) / 2, _ROUNDING * size / h, moved.any()
         )
 
     def claim(self, direction: Any) -> float:
@@ -76,23 +71,18 @@ class Probe:
         """The problem with the gradient along `direction`, if any, and the best estimate of the slope."""
         sizes = np.abs(self.x[direction != 0])
         verdict = self._judge_at(direction, max(float(np.median(sizes)), 1.0))
-        if (
-            verdict[0] in ("kink", "not finite") and 0 < sizes.min() < 1e-2
-        ):  # the function may live at that scale
+        if verdict[0] in ("kink", "not finite") and 0 < sizes.min() < 1e-2:  # the function may live at that scale
             closer = self._judge_at(direction, float(sizes.min()))
             return closer if closer[1].moved else verdict
         return verdict
 
     def _judge_at(self, direction: Any, scale: float) -> tuple[str, Estimate]:
-        claimed, tried = self.claim(direction), []
+        claimed = self.claim(direction)
+        tried: list[Estimate] = []
         for step in _STEPS:
             e = self.estimate(direction, 2.0 ** round(np.log2(step * scale)))
             allowed = _TOLERANCE * abs(e.slope) + (e.noise if e.noise < 1e-4 * abs(e.slope) else 0)
-            if (
-                abs(e.slope - claimed) <= allowed
-                and abs(e.right - e.left) <= 100 * allowed
-                and (e.moved or not tried)
-            ):
+            if abs(e.slope - claimed) <= allowed and abs(e.right - e.left) <= 100 * allowed and (e.moved or not tried):
                 return "", e
             tried.append(e)
         finite = sorted(e for e in tried if np.isfinite(e).all())
@@ -152,13 +142,9 @@ class Probe:
                     break
         if not verdicts:
             return Finding(name, shape, method)
-        problem, e, claimed, where = max(
-            verdicts, key=lambda v: (v[0] == "wrong", v[0] != "", abs(v[1].slope - v[2]))
-        )
+        problem, e, claimed, where = max(verdicts, key=lambda v: (v[0] == "wrong", v[0] != "", abs(v[1].slope - v[2])))
         largest = max(abs(v[1].slope) for v in verdicts)
-        return Finding(
-            name, shape, method, problem, abs(e.slope - claimed) / (largest or 1), where, claimed, e
-        )
+        return Finding(name, shape, method, problem, abs(e.slope - claimed) / (largest or 1), where, claimed, e)
 
 
 def _steepest(e: Estimate) -> float:

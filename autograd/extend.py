@@ -1,6 +1,6 @@
 """For writing layers, losses and optimisers that work both eagerly and under `jit`.
 
-`nn` uses nothing else of the engine's insides. Eagerly these functions deal in plain ndarrays, which is
+`nn` is written on this interface. Eagerly these functions deal in plain ndarrays, which is
 fast; in a trace they deal in stand-ins that behave like them, so one piece of code serves both.
 """
 
@@ -14,23 +14,14 @@ import numpy as np
 from .arrays import as_operand
 from .mode import current
 from .operand import Operand, Value
+from .ops.reduce import total
+from .ops.registry import define
 from .tensor import Tensor, value_of, wrap
 
-__all__ = [
-    *("Label", "Random", "Scalar"),
-    *(
-        "as_operand",
-        "assign",
-        "check",
-        "constant",
-        "define",
-        "generator",
-        "gradient",
-        "is_leaf",
-        "total",
-        "value",
-    ),
-]
+__all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
+__all__ += ["gradient", "is_leaf", "total", "value"]
+
+_lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far slower to pass by name
 
 
 def value(tensor: Any) -> Value:
@@ -39,7 +30,7 @@ def value(tensor: Any) -> Value:
         return as_operand(tensor)
     array = tensor._value if tensor._lent is None and current().trace is None else value_of(tensor)
     if type(array) is np.ndarray:
-        array.setflags(False)
+        _lock(array, False)
     return array
 
 
@@ -51,7 +42,7 @@ def gradient(tensor: Tensor) -> Value:
         return None
     g = tensor._grad
     if type(g) is np.ndarray:
-        g.setflags(False)
+        _lock(g, False)
         return g
     return None if g is None else tensor._gradient().copy()
 
@@ -61,7 +52,7 @@ def assign(tensor: Tensor, array: Value) -> None:
     old = tensor._value
     fresh = type(array) is np.ndarray and array.base is None and current().trace is None
     if fresh and array.dtype is old.dtype and array.shape == old.shape:
-        array.setflags(False)
+        _lock(array, False)
         tensor._value, tensor._lent = array, None
     else:
         tensor.data = array

@@ -32,13 +32,9 @@ class Report:
 
     def __repr__(self) -> str:
         width = max(len(finding.name) for _, finding in self.rows)
-        lines = [
-            f"gradcheck passed\n  {'input':<{max(width, 5)}}  order  {'shape':<12}  {'checked':<20}  worst error"
-        ]
+        lines = [f"gradcheck passed\n  {'input':<{max(width, 5)}}  order  {'shape':<12}  {'checked':<20}  worst error"]
         for order, x in self.rows:
-            lines.append(
-                f"  {x.name:<{max(width, 5)}}  {order:<5}  {x.shape!s:<12}  {x.method:<20}  {x.error:.1e}"
-            )
+            lines.append(f"  {x.name:<{max(width, 5)}}  {order:<5}  {x.shape!s:<12}  {x.method:<20}  {x.error:.1e}")
         return "\n".join(lines)
 
 
@@ -60,19 +56,13 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     checked = {k: Tensor(_values(x), True, dtype=np.float64) for k, x in enumerate(parts) if _is_float(x)}
 
     def call() -> list[Tensor]:
-        return [
-            as_output(y) for y in leaves(f(*rebuild(args, [checked.get(k, x) for k, x in enumerate(parts)])))
-        ]
+        return [as_output(y) for y in leaves(f(*rebuild(args, [checked.get(k, x) for k, x in enumerate(parts)])))]
 
     with using(recording=True, transforming=True), np.errstate(all="ignore"):
         inputs = {id(x): (names[k], x) for k, x in checked.items()}
         start = next_order()
-        found = [
-            x for x in ancestry(call(), start) if x._node is None and x._needs_grad and id(x) not in inputs
-        ]
-        again = {
-            id(x) for x in ancestry(call(), start)
-        }  # a leaf that f makes anew at each call is no parameter
+        found = [x for x in ancestry(call(), start) if x._node is None and x._needs_grad and id(x) not in inputs]
+        again = {id(x) for x in ancestry(call(), start)}  # a leaf that f makes anew at each call is no parameter
         inputs |= {id(x): (x.name or f"parameter {k}", x) for k, x in enumerate(found) if id(x) in again}
         if not inputs:
             raise TypeError(
@@ -105,10 +95,7 @@ def _in_float64(tensors: Sequence[Tensor]) -> Iterator[None]:
 def _weights(outputs: Sequence[Tensor], seed: int) -> list[Any]:
     """Incoming gradients that are signed, uneven, and near neither 0 nor 1, so no misuse of g can hide."""
     rng = np.random.default_rng(seed)
-    return [
-        rng.uniform(1.2, 2.4, y.shape) * (-1.0) ** (seed + 1 + np.arange(y.size)).reshape(y.shape)
-        for y in outputs
-    ]
+    return [rng.uniform(1.2, 2.4, y.shape) * (-1.0) ** (seed + 1 + np.arange(y.size)).reshape(y.shape) for y in outputs]
 
 
 def _findings(
@@ -124,9 +111,7 @@ def _findings(
             before = x._value
             x._replace(value)
             try:
-                return np.concatenate(
-                    [[], *(np.ravel(w * y._read()) for w, y in zip(weights, call(), strict=True))]
-                )
+                return np.concatenate([[], *(np.ravel(w * y._read()) for w, y in zip(weights, call(), strict=True))])
             except (np.linalg.LinAlgError, ValueError):  # the step left the function's domain
                 return np.full(sum(w.size for w in weights), np.nan)
             finally:
@@ -151,9 +136,7 @@ def _differentiated(
     return gradients
 
 
-def _check(
-    call: Callable[[], list[Tensor]], inputs: list[tuple[str, Tensor]], order: int
-) -> list[tuple[int, Finding]]:
+def _check(call: Callable[[], list[Tensor]], inputs: list[tuple[str, Tensor]], order: int) -> list[tuple[int, Finding]]:
     __tracebackhide__ = True
     rows, tensors = [], [x for _, x in inputs]
     for n in range(1, order + 1):
@@ -208,9 +191,11 @@ def _diagnose(heading: str, failures: list[Finding], outputs: Sequence[Tensor], 
                 return error
             irregular.setdefault(finding.problem, f" of {node.op.name}")
     if "kink" in irregular or overall.problem == "kink":
-        cause = f"the function is at a kink{irregular.get('kink', '')} or a jump, where it has no derivative; check at another point"
+        cause = f"the function is at a kink{irregular.get('kink', '')} or a jump; check at another point"
     elif "not finite" in irregular or not np.isfinite(overall.claimed) or overall.problem == "not finite":
-        cause = f"the slope{irregular.get('not finite', '')} is not finite at or next to this point; check at another point"
+        cause = (
+            f"the slope{irregular.get('not finite', '')} is not finite at or next to this point; check at another point"
+        )
     else:
         cause = (
             "each op's rule is right on its own, so the gradient is lost between them. "

@@ -157,11 +157,8 @@ def _run_rules(
 def _assemble(total: Value, parts: list[Part], tensor: Tensor) -> tuple[Value, Value]:
     """The total with the parts added, and the live elements, or None if all are."""
     live = None
-    if total is None and tensor._node is not None and any([part.live is not None for part in parts]):
-        masks = [
-            Part(np.broadcast_to(True if p.live is None else p.live, p.gradient.shape), p.index)
-            for p in parts
-        ]
+    if total is None and tensor._node is not None and any(part.live is not None for part in parts):
+        masks = [Part(np.broadcast_to(True if p.live is None else p.live, p.gradient.shape), p.index) for p in parts]
         live = _add_up(None, masks, tensor.shape, np.bool_)
     return _add_up(total, parts, tensor.shape, tensor.dtype), live
 

@@ -52,9 +52,7 @@ class Compiled(Generic[P, R]):
             with self._compiling:
                 program, result = compile_and_run(self._function, self.backend, *call)
                 self.compilations += 1
-        self._programs = (program, *(other for other in self._programs if other is not program))[
-            :MAX_PROGRAMS
-        ]
+        self._programs = (program, *(other for other in self._programs if other is not program))[:MAX_PROGRAMS]
         return result
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -33,9 +33,7 @@ class using:
 
     __slots__ = ("_next", "_token")
 
-    def __init__(
-        self, recording: bool, transforming: bool = False, trace: Any = None, watch: Any = None
-    ) -> None:
+    def __init__(self, recording: bool, transforming: bool = False, trace: Any = None, watch: Any = None) -> None:
         now = current()
         self._next = Mode(recording, transforming or now.transforming, trace or now.trace, watch or now.watch)
 

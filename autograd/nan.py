@@ -46,9 +46,7 @@ class _Watch:
             self._positions[result._order] = user_position()
             weakref.finalize(result, self._positions.pop, result._order)
 
-    def backward(
-        self, tensor: Tensor, g: Value, run_rules: Callable[[], dict[int, Value]]
-    ) -> dict[int, Value]:
+    def backward(self, tensor: Tensor, g: Value, run_rules: Callable[[], dict[int, Value]]) -> dict[int, Value]:
         node, outer = Node(*tensor._node), self._in_rule
         self._in_rule = True
         try:
@@ -83,13 +81,10 @@ def _examine(what: str, result: Value, inputs: dict[str, Value], position: tuple
     if not bad.any():
         return
     index = tuple(int(i) for i in np.argwhere(bad)[0])
-    lines = [
-        f"{what} made {result[index]}" + (f" at index {list(index)} of shape {result.shape}" if index else "")
-    ]
+    lines = [f"{what} made {result[index]}" + (f" at index {list(index)} of shape {result.shape}" if index else "")]
     for name, x in arrays.items():
         shown = np.array2string(x, threshold=6, edgeitems=2, precision=4).replace("\n", "")
         lines.append(
-            f"  {name}: {shown}"
-            + (f", which is {x[index]} there" if index and x.shape == result.shape else "")
+            f"  {name}: {shown}" + (f", which is {x[index]} there" if index and x.shape == result.shape else "")
         )
     raise FloatingPointError("\n".join(lines) + show_position(*position))

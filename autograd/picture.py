@@ -15,13 +15,7 @@ if TYPE_CHECKING:
 
 _ALL_OPS_UP_TO, _FIRST_OPS, _LAST_OPS = 40, 4, 6  # a larger graph shows only its two ends
 _MAX_OPERANDS, _MAX_SIDE, _MAX_ELEMENTS = 8, 8, 24
-_FILL = {
-    "leaf": "#cfe8cf",
-    "constant": "#e6e6e6",
-    "result": "#d3e3f7",
-    "output": "#ffe39e",
-    "not finite": "#ffb3b3",
-}
+_FILL = {"leaf": "#cfe8cf", "constant": "#e6e6e6", "result": "#d3e3f7", "output": "#ffe39e", "not finite": "#ffb3b3"}
 _GRADIENT_INK = "#a8380d"
 _SYMBOLS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "÷", "power": "**", "matmul": "@"}
 
@@ -58,12 +52,8 @@ def _table(heading: str, blocks: list[tuple[str, Any, str]], fill: str) -> str:
     rows = []
     for title, array, ink in blocks:
         for k, numbers in enumerate(_grid(array)):
-            cells = [("left", title if k == 0 else " ")] * bool(title) + [
-                ("right", f"&#160;{x}") for x in numbers
-            ]
-            rows.append(
-                [f'<td align="{side}"><font color="{ink}">{text}</font></td>' for side, text in cells]
-            )
+            cells = [("left", title if k == 0 else " ")] * bool(title) + [("right", f"&#160;{x}") for x in numbers]
+            rows.append([f'<td align="{side}"><font color="{ink}">{text}</font></td>' for side, text in cells])
     if heading:
         rows.insert(0, [f'<td colspan="{len(rows[0])}" bgcolor="{fill}">{heading}</td>'])
     style = f'color="#777777" bgcolor="{"white" if heading else fill}" cellborder="0" cellspacing="0" cellpadding="3"'
@@ -72,11 +62,7 @@ def _table(heading: str, blocks: list[tuple[str, Any, str]], fill: str) -> str:
 
 def _summary(array: Any) -> list[str]:
     finite = array[np.isfinite(array)].astype(np.float64)
-    lines = [
-        f"{count} {what}"
-        for what, test in (("nan", np.isnan), ("inf", np.isinf))
-        if (count := test(array).sum())
-    ]
+    lines = [f"{count} {what}" for what, test in (("nan", np.isnan), ("inf", np.isinf)) if (count := test(array).sum())]
     if finite.size:
         mean = (finite / finite.size).sum()
         lines.append(f"{_number(finite.min())} to {_number(finite.max())}, mean {_number(mean)}")
@@ -104,13 +90,7 @@ class _Drawing:
                 "pad": "0.1",
             },
             node_attr={**font, "shape": "plain"},
-            edge_attr={
-                **font,
-                "fontsize": "9",
-                "color": "#666666",
-                "fontcolor": "#555555",
-                "arrowsize": "0.7",
-            },
+            edge_attr={**font, "fontsize": "9", "color": "#666666", "fontcolor": "#555555", "arrowsize": "0.7"},
         )
         self.ids: dict[Any, str] = {}
         self.groups: dict[str, list[str]] = {}
@@ -120,12 +100,7 @@ class _Drawing:
         if self.hidden:
             self.left_out([tensor for tensor in results if tensor._order in self.hidden])
         for k, (title, members) in enumerate(self.groups.items()):
-            style = {
-                "label": f"<<b>{escape(title)}</b>>",
-                "labeljust": "l",
-                "style": "rounded",
-                "color": "#aaaaaa",
-            }
+            style = {"label": f"<<b>{escape(title)}</b>>", "labeljust": "l", "style": "rounded", "color": "#aaaaaa"}
             with self.picture.subgraph(name=f"cluster_{k}", graph_attr=style) as cluster:
                 for member in members:
                     cluster.node(member)
@@ -193,9 +168,7 @@ class _Drawing:
                 source = self.tensor(parents[k], value)
             else:
                 key = ("constant", names.get(k), id(value) if np.ndim(value) or k in names else (op, k))
-                source = self.card(
-                    key, names.get(k, roles[k] if fused else None), value, None, "constant", tensor.name
-                )
+                source = self.card(key, names.get(k, roles[k] if fused else None), value, None, "constant", tensor.name)
             role = "input" if roles[k] == "x" else roles[k]
             # A longer edge from the layer before leaves room for the layers to stack.
             enters = k in parents and getattr(parents[k].name, "group", group) != group
@@ -215,14 +188,9 @@ class _Drawing:
         ]
         lines += [f"and {len(kinds) - 6} other kinds"] * (len(kinds) > 6)
         if bad := [node.op.name for node in nodes if not np.isfinite(node.out).all()]:
-            lines.append(
-                f'<font color="red">{len(bad):,} not finite, the first from {self.escape(bad[0])}</font>'
-            )
+            lines.append(f'<font color="red">{len(bad):,} not finite, the first from {self.escape(bad[0])}</font>')
         feeding = {
-            x._order: (x, node.values[k])
-            for node in nodes
-            for k, x in node.edges
-            if x._order not in self.hidden
+            x._order: (x, node.values[k]) for node in nodes for k, x in node.edges if x._order not in self.hidden
         }
         unseen = [order for order in feeding if order not in self.ids]
         for order in unseen[_MAX_OPERANDS // 2 :]:

@@ -42,9 +42,7 @@ class Primitive:
     def __call__(self, *operands: Any, **static: Any) -> Any:
         return self.apply(operands, static)
 
-    def apply(
-        self, operands: Sequence[Any], static: dict[str, Any] = _NO_STATIC, prepared: Any = None
-    ) -> Any:
+    def apply(self, operands: Sequence[Any], static: dict[str, Any] = _NO_STATIC, prepared: Any = None) -> Any:
         """Compute, and remember how if a gradient will be needed. With no Tensor in, no Tensor comes out.
 
         It is quicker than a call. `prepared` spares `prepare`, where its results are at hand.
@@ -55,11 +53,7 @@ class Primitive:
                 break
         else:
             values = [*operands, *self.prepare(*operands, **static)] if self.prepare else [*operands]
-            return (
-                self.forward(*values, **static)
-                if mode.trace is None
-                else mode.trace.call(self, values, static)
-            )
+            return self.forward(*values, **static) if mode.trace is None else mode.trace.call(self, values, static)
         if mode.trace is not None:
             operands = mode.trace.locals(operands)
         recording = mode.recording and self.rules
@@ -112,9 +106,7 @@ def shortcut(op: Primitive, reflected: bool) -> Callable[[Tensor, Any], Tensor]:
     return method
 
 
-def primitive(
-    forward: Callable[..., Any], *rules: Rule | None, name: str | None = None
-) -> Callable[..., Any]:
+def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None = None) -> Callable[..., Any]:
     """Make a differentiable operation from a function of arrays and one rule per positional argument.
 
     >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")

@@ -67,9 +67,7 @@ def call_with(variables: Sequence[Tensor], call: Callable[[], Any]) -> Any:
 class Pullback:
     """Maps gradients of the `outputs` to gradients of the `variables`."""
 
-    def __init__(
-        self, variables: Sequence[Tensor], outputs: Sequence[Tensor], extra: Sequence[Tensor] = ()
-    ) -> None:
+    def __init__(self, variables: Sequence[Tensor], outputs: Sequence[Tensor], extra: Sequence[Tensor] = ()) -> None:
         self.variables, self.outputs = variables, outputs
         self.limit = min([tensor._order for tensor in variables], default=1)
         # Whether the outputs, or the `extra` ones, depend on a Tensor that needs a gradient further out.

@@ -40,8 +40,6 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         if path is not None:
             kind = Path(path).suffix.lower().lstrip(".")
             if kind not in _FORMATS:
-                raise ValueError(
-                    f"a picture's file name must end in .svg, .png, .pdf or .dot, and is {str(path)!r}"
-                )
+                raise ValueError(f"a picture's file name must end in .svg, .png, .pdf or .dot, and is {str(path)!r}")
             Path(path).write_bytes(self.source.encode() if kind == "dot" else self.pipe(kind))
         return self

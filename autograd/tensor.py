@@ -39,12 +39,7 @@ class Tensor(Operand):
     name: str | None
 
     def __init__(
-        self,
-        data: ArrayLike,
-        requires_grad: bool = False,
-        *,
-        dtype: DTypeLike | None = None,
-        name: str | None = None,
+        self, data: ArrayLike, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
         if isinstance(data, Tensor):
             data._keep_gradient("Tensor(t) starts a new graph", "Use t itself, or Tensor(t.detach())")

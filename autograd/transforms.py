@@ -26,9 +26,7 @@ MAX_JACOBIAN_BYTES = 2**32
 class _Call:
     """One recorded call of `f`, with fresh variables for the arguments at `argnums`."""
 
-    def __init__(
-        self, f: Function, args: Sequence[Any], kwargs: Any, argnums: Argnums, has_aux: bool = False
-    ) -> None:
+    def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, argnums: Argnums, has_aux: bool = False) -> None:
         positions = [argnums] if isinstance(argnums, int) else argnums
         args, fresh = list(args), {}
         variables: list[Tensor] = []
@@ -39,15 +37,14 @@ class _Call:
 
         for k in positions:
             if not -len(args) <= k < len(args):
-                raise TypeError(
-                    f"argnums={argnums} needs argument {k} by position, and {len(args)} were given"
-                )
+                raise TypeError(f"argnums={argnums} needs argument {k} by position, and {len(args)} were given")
             if k % len(args) in fresh:
                 raise ValueError(f"argnums={argnums} names an argument twice")
             args[k] = fresh[k % len(args)] = tree_map(track, args[k])
         result = call_with(variables, lambda: f(*args, **kwargs))
         if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
             raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
+        self.aux: Any
         result, self.aux = result if has_aux else (result, ())
         self.inputs = args[argnums] if isinstance(argnums, int) else tuple(fresh.values())
         self.result = tree_map(as_output, result)
@@ -175,9 +172,7 @@ def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
             np.stack([row[j] for row in rows]) if rows else publish(np.zeros(0, x.dtype), record)
             for j, x in enumerate(pullback.variables)
         ]
-        blocks.append(
-            [s.reshape(output.shape + x.shape)[()] for s, x in zip(stacks, pullback.variables, strict=True)]
-        )
+        blocks.append([s.reshape(output.shape + x.shape)[()] for s, x in zip(stacks, pullback.variables, strict=True)])
     return blocks
 
 

@@ -164,15 +164,9 @@ def jax_jit(work):
             )
 
         args = work.data()
-        f = (
-            work.f
-            if isinstance(work, Scalars)
-            else partial(work.f, namespace(jnp, convolve_images=convolve_images))
-        )
+        f = work.f if isinstance(work, Scalars) else partial(work.f, namespace(jnp, convolve_images=convolve_images))
         hvp = getattr(work, "hvp", False)
-        both = jax.jit(
-            jax.value_and_grad((lambda x, v: jnp.sum(jax.grad(f)(x) * v)) if hvp else f, range(len(args)))
-        )
+        both = jax.jit(jax.value_and_grad((lambda x, v: jnp.sum(jax.grad(f)(x) * v)) if hvp else f, range(len(args))))
         args *= 1 + hvp
 
         def run():
@@ -194,11 +188,7 @@ def jax_jit(work):
             if k < len(layers) - 1:
                 h = activation(jax.nn.standardize(h) * params[-2] + params[-1] if work.layer_norm else h)
                 if work.dropout:
-                    h = (
-                        h
-                        * jax.random.bernoulli(key, jnp.float32(1 - work.dropout), h.shape)
-                        / (1 - work.dropout)
-                    )
+                    h = h * jax.random.bernoulli(key, jnp.float32(1 - work.dropout), h.shape) / (1 - work.dropout)
         return h
 
     if work.inference:
@@ -219,17 +209,12 @@ def jax_jit(work):
             means = [0.9 * m + 0.1 * g for m, g in zip(means, grads, strict=True)]
             squares = [0.999 * v + 0.001 * g * g for v, g in zip(squares, grads, strict=True)]
             grads = [
-                m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8)
-                for m, v in zip(means, squares, strict=True)
+                m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8) for m, v in zip(means, squares, strict=True)
             ]
             moments = (t + 1, means, squares)
         return ([p - work.lr * g for p, g in zip(params, grads, strict=True)], moments, key), loss
 
-    moments = (
-        (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv"))
-        if work.adam
-        else None
-    )
+    moments = (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv")) if work.adam else None
     state = (params, moments, jax.random.PRNGKey(0) if work.dropout else None)
 
     def step():

@@ -25,9 +25,7 @@ LINEUPS = {
     "families": ["eager", "PyTorch", "PyTorch, 1 thread", "HIPS autograd"],
 }
 # Where these are set they hold OpenBLAS to kernels for an older CPU.
-ENVIRONMENT = {
-    key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-}
+ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 
 
 class Worker(subprocess.Popen):
@@ -44,9 +42,7 @@ class Worker(subprocess.Popen):
 
 def measure(workers, name, rounds, seconds):
     """Each contender's median microseconds, once all have been seen to give the same result."""
-    answers = {
-        contender: answer for contender, worker in workers.items() if (answer := worker.ask("prepare", name))
-    }
+    answers = {contender: answer for contender, worker in workers.items() if (answer := worker.ask("prepare", name))}
     expected = next(iter(answers.values()))["result"]
     tolerance = 0.2 if getattr(ALL[name], "dropout", 0) else 1e-4  # each library draws its own masks
     for contender, answer in answers.items():
@@ -95,11 +91,7 @@ def startup(options):
         return float(subprocess.check_output([python, "-c", timed], cwd=HERE, env=ENVIRONMENT))
 
     print("\n## startup\n")
-    imports = {
-        "import numpy": sys.executable,
-        "import autograd, nn": sys.executable,
-        "import torch": options.peers,
-    }
+    imports = {"import numpy": sys.executable, "import autograd, nn": sys.executable, "import torch": options.peers}
     samples = [[seconds_to_run(python, code) for code, python in imports.items()] for _ in range(9)]
     for code, column in zip(imports, zip(*samples, strict=True), strict=True):
         print(f"- `{code}`: {median(column) * 1e3:.0f} ms")
@@ -109,9 +101,7 @@ def startup(options):
             for _ in ("cold", "warm"):
                 with Worker("jit", options.peers, DELTAGRAD_CACHE=cache) as worker:
                     compiles.append(worker.ask("prepare", "digits")["first"])
-    print(
-        f"- compiling the digits step: {median(compiles[::2]):.2f} s cold, {median(compiles[1::2]):.2f} s in a later process"
-    )
+    print(f"- compiling the digits step: {median(compiles[::2]):.2f} s cold, {median(compiles[1::2]):.2f} s warm")
     for name in ("digits", "wide"):
         peaks = {}
         with tempfile.TemporaryDirectory() as cache:
@@ -119,10 +109,7 @@ def startup(options):
                 with Worker(title.partition(" (")[0], options.peers, DELTAGRAD_CACHE=cache) as worker:
                     worker.ask("prepare", name), worker.ask("time", 0.5)
                     peaks[title] = worker.ask("memory")
-        print(
-            f"- peak memory on {name}, MiB: "
-            + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items())
-        )
+        print(f"- peak memory on {name}, MiB: " + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items()))
 
 
 def describe_machine(options):
@@ -132,13 +119,8 @@ def describe_machine(options):
         if cpu.exists()
         else []
     )
-    print(
-        f"{(models or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    )
-    for contender, names in (
-        ("eager", "numpy numba"),
-        ("PyTorch", "numpy torch jax autograd mygrad micrograd"),
-    ):
+    print(f"{(models or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    for contender, names in (("eager", "numpy numba"), ("PyTorch", "numpy torch jax autograd mygrad micrograd")):
         with Worker(contender, options.peers) as worker:
             versions = worker.ask("versions")
         print(", ".join(f"{name} {versions[name]}" for name in names.split()))
@@ -149,9 +131,7 @@ def chart(results, path):
 
     figure, axes = plt.subplots(1, 2, figsize=(9, 3), sharey=True, sharex=True, layout="constrained")
     for ax, ours, peers in zip(axes, ("eager", "jit"), (EAGER_PEERS, COMPILED_PEERS), strict=True):
-        bars = ax.barh(
-            list(results), [speedup(times, ours, peers) for times in results.values()], color="#4a7fb5"
-        )
+        bars = ax.barh(list(results), [speedup(times, ours, peers) for times in results.values()], color="#4a7fb5")
         ax.bar_label(bars, fmt="%.1f×", padding=3)
         ax.axvline(1, color="black", linewidth=1)
         ax.set(
@@ -167,12 +147,8 @@ def chart(results, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "suites", nargs="*", default=["main", "startup"], help="main, width, families or startup"
-    )
-    parser.add_argument(
-        "--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter"
-    )
+    parser.add_argument("suites", nargs="*", default=["main", "startup"], help="main, width, families or startup")
+    parser.add_argument("--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter")
     parser.add_argument("--only", nargs="*", help="only the workloads whose names contain one of these")
     parser.add_argument("--skip", nargs="*", default=[], help="contenders to leave out")
     parser.add_argument("--rounds", type=int, default=7)

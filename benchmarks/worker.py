@@ -34,9 +34,7 @@ def serve(contender):
                 count += batch
             answer = elapsed / count
         elif request == "memory":
-            answer = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-                2**20 if sys.platform == "darwin" else 2**10
-            )
+            answer = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         else:
             answer = {package.name.lower(): package.version for package in distributions()}
         print(json.dumps(answer), flush=True)

@@ -15,9 +15,7 @@ from nn.closed_form import backprop
 
 def main(out=Path("out")):
     images, labels = load_digits(return_X_y=True)
-    x, x_test, y, y_test = train_test_split(
-        images / 16, labels, test_size=0.25, stratify=labels, random_state=0
-    )
+    x, x_test, y, y_test = train_test_split(images / 16, labels, test_size=0.25, stratify=labels, random_state=0)
     model = nn.MLP([64, 64, 32, 10], activation=nn.sigmoid, rng=0)
     opt = nn.SGD(model.parameters(), lr=0.2, momentum=0.9)
 
@@ -44,19 +42,12 @@ def main(out=Path("out")):
     loss = nn.cross_entropy(us[-1], target)
     loss.name = "loss"
     loss.backward()
-    weights, biases = (
-        [layer.weight.numpy() for layer in model.layers],
-        [layer.bias.numpy() for layer in model.layers],
-    )
+    weights, biases = ([layer.weight.numpy() for layer in model.layers], [layer.bias.numpy() for layer in model.layers])
     gaps = []
     with np.printoptions(precision=6, threshold=5, edgeitems=2, floatmode="fixed", sign=" "):
-        for k, (u, delta) in enumerate(
-            zip(us, backprop(weights, biases, image, target).deltas, strict=True), 1
-        ):
+        for k, (u, delta) in enumerate(zip(us, backprop(weights, biases, image, target).deltas, strict=True), 1):
             gaps.append(np.abs(u.grad - delta).max())
-            print(
-                f"δ{k}  engine       {u.grad}\n    closed form  {delta}\n    largest difference {gaps[-1]:.1e}"
-            )
+            print(f"δ{k}  engine       {u.grad}\n    closed form  {delta}\n    largest difference {gaps[-1]:.1e}")
     print(f"\n{gradcheck(lambda image: nn.cross_entropy(model(image), target), image)}\n")
 
     out.mkdir(exist_ok=True)

@@ -18,9 +18,7 @@ SIZES, EPOCHS, BATCH, DECAY = [784, 256, 128, 100, 10], 15, 128, 0.85
 def read_idx(folder, name):
     """An IDX file: two zero bytes, a type, the number of axes, their big-endian lengths, then the data."""
     path = Path(folder, name)
-    content = (
-        path.read_bytes() if path.exists() else gzip.decompress(path.with_name(f"{name}.gz").read_bytes())
-    )
+    content = path.read_bytes() if path.exists() else gzip.decompress(path.with_name(f"{name}.gz").read_bytes())
     if content[:3] != b"\0\0\x08":
         raise ValueError(f"{path} is not an IDX file of unsigned bytes")
     shape = np.frombuffer(content, ">u4", content[3], 4)
@@ -42,23 +40,13 @@ def main(folder):
         opt.lr *= DECAY
 
     history = nn.fit(
-        model,
-        x,
-        y,
-        optimizer=opt,
-        epochs=EPOCHS,
-        batch_size=BATCH,
-        validation=test,
-        on_epoch=slow_down,
-        rng=0,
+        model, x, y, optimizer=opt, epochs=EPOCHS, batch_size=BATCH, validation=test, on_epoch=slow_down, rng=0
     )
     print(f"test accuracy {history.val_accuracy[-1]:.2%} after {time.perf_counter() - start:.1f} s")
     return history.val_accuracy[-1]
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder")
     main(parser.parse_args().folder)

@@ -8,14 +8,7 @@ import numpy as np
 import nn
 
 AND, OR, NOR, NOT = [-30, 20, 20], [-10, 20, 20], [10, -20, -20], [10, -20]
-GATES = {
-    "AND": [AND],
-    "OR": [OR],
-    "NOR": [NOR],
-    "NOT": [NOT],
-    "XNOR": [[AND, NOR], OR],
-    "XOR": [[AND, NOR], OR, NOT],
-}
+GATES = {"AND": [AND], "OR": [OR], "NOR": [NOR], "NOT": [NOT], "XNOR": [[AND, NOR], OR], "XOR": [[AND, NOR], OR, NOT]}
 
 
 def truth_table(name, model):
@@ -32,16 +25,7 @@ def main(out=Path("out")):
     model = nn.MLP([2, 4, 1], rng=0)
     x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     opt = nn.Adam(model.parameters(), lr=0.1)
-    nn.fit(
-        model,
-        x,
-        y,
-        loss=nn.binary_cross_entropy_with_logits,
-        optimizer=opt,
-        epochs=400,
-        rng=0,
-        progress=False,
-    )
+    nn.fit(model, x, y, loss=nn.binary_cross_entropy_with_logits, optimizer=opt, epochs=400, rng=0, progress=False)
     tables["learnt XOR"] = truth_table("learnt XOR", model)
     out.mkdir(exist_ok=True)
     nn.draw_network(model, out / "learnt_xor.png")

@@ -21,12 +21,8 @@ def main():
     rng, truth = np.random.default_rng(0), np.array([1.5, 0.7, 0.1])
     x = rng.uniform(0, 20, 150)
     y = np.linalg.cholesky(covariance(np.log(truth), x)) @ rng.normal(size=len(x))
-    result = minimize(
-        value_and_grad(negative_log_likelihood), np.zeros(3), args=(x, y), jac=True, method="L-BFGS-B"
-    )
-    print(
-        f"amplitude, length, noise: {np.exp(result.x).round(3)} in {result.nfev} evaluations; the truth is {truth}"
-    )
+    result = minimize(value_and_grad(negative_log_likelihood), np.zeros(3), args=(x, y), jac=True, method="L-BFGS-B")
+    print(f"amplitude, length, noise: {np.exp(result.x).round(3)} in {result.nfev} evaluations; the truth is {truth}")
     return np.exp(result.x) / truth
 
 

@@ -11,9 +11,7 @@ from autograd import grad
 
 def features(x, degree):
     """1, x₁, x₂, x₁², x₁x₂, x₂², ... up to the degree."""
-    return np.stack(
-        [x[..., 0] ** (n - k) * x[..., 1] ** k for n in range(degree + 1) for k in range(n + 1)], axis=-1
-    )
+    return np.stack([x[..., 0] ** (n - k) * x[..., 1] ** k for n in range(degree + 1) for k in range(n + 1)], axis=-1)
 
 
 def train(x, y):

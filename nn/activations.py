@@ -22,9 +22,7 @@ def _sigmoid_forward(x: Any) -> Any:
 
 
 def _gelu_gate(x: Any) -> tuple[Any, Any]:
-    x = np.minimum(
-        np.maximum(x, -20.0), 20.0
-    )  # the gate is exactly 0 or 1 by then, and the cube cannot overflow
+    x = np.minimum(np.maximum(x, -20.0), 20.0)  # the gate is exactly 0 or 1 by then, and the cube cannot overflow
     return x, 0.5 + 0.5 * np.tanh(x * (_GELU_SCALE + _GELU_SCALE * _GELU_CUBIC * (x * x)))
 
 
@@ -44,19 +42,12 @@ def _softmax_forward(x: Any, axis: int) -> Any:
     return e / total(e, axis, keepdims=True)
 
 
-_sigmoid = define(
-    "sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise"
-)
+_sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
 _relu = define(
-    "relu",
-    lambda x: np.maximum(x, constant(0.0, x)),
-    lambda g, out, x: g * (x > constant(0.0, x)),
-    kind="elementwise",
+    "relu", lambda x: np.maximum(x, constant(0.0, x)), lambda g, out, x: g * (x > constant(0.0, x)), kind="elementwise"
 )
 _gelu = define("gelu", lambda x, clipped, gate: x * gate, _gelu_rule, prepare=_gelu_gate, kind="elementwise")
-_softmax = define(
-    "softmax", _softmax_forward, lambda g, p, x, axis: p * (g - total(g * p, axis, keepdims=True))
-)
+_softmax = define("softmax", _softmax_forward, lambda g, p, x, axis: p * (g - total(g * p, axis, keepdims=True)))
 _log_softmax = define(
     "log_softmax", log_probabilities, lambda g, out, x, axis: g - np.exp(out) * total(g, axis, keepdims=True)
 )

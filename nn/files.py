@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +35,15 @@ def _settings(optimizer: Optimizer) -> dict[str, Any]:
         name: np.asarray(setting).tolist()
         for name, setting in vars(optimizer).items()
         if name[0] != "_"
-        and all(
-            isinstance(x, (int, float, np.number)) for x in (setting if type(setting) is tuple else [setting])
-        )
+        and all(isinstance(x, (int, float, np.number)) for x in (setting if type(setting) is tuple else [setting]))
     }
 
 
 def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> None:
     """Write the model, and the optimiser's state if given, to a safetensors file, all or nothing."""
+    import shutil
+    import tempfile
+
     from safetensors.numpy import save as serialise
 
     if not isinstance(model, Module):
@@ -55,9 +54,7 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
         "random": json.dumps({name: random.state for name, random in find(model, Random)}),
     }
     if optimizer is not None:
-        metadata["optimizer"] = json.dumps(
-            {"type": type(optimizer).__name__, "settings": _settings(optimizer)}
-        )
+        metadata["optimizer"] = json.dumps({"type": type(optimizer).__name__, "settings": _settings(optimizer)})
         for key, entry in _optimizer_state(model, optimizer).items():
             arrays[key] = entry.numpy() if isinstance(entry, Tensor) else np.array(entry.value)
     # safetensors writes an array's memory as it lies, so each must be in C order.
@@ -115,12 +112,8 @@ def load(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
         if optimizer is not None:
             entries = _optimizer_state(model, optimizer)
             attributes += _match_optimizer(optimizer, metadata, entries.keys() ^ saved.keys())
-            tensors += [
-                (e, conform(key, saved[key], e)) for key, e in entries.items() if isinstance(e, Tensor)
-            ]
-            attributes += [
-                (e, "value", saved[key].item()) for key, e in entries.items() if isinstance(e, Scalar)
-            ]
+            tensors += [(e, conform(key, saved[key], e)) for key, e in entries.items() if isinstance(e, Tensor)]
+            attributes += [(e, "value", saved[key].item()) for key, e in entries.items() if isinstance(e, Scalar)]
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     for tensor, array in tensors:
@@ -135,12 +128,8 @@ def _match_optimizer(optimizer: Optimizer, metadata: dict[str, str], unmatched: 
         raise ValueError("it holds no optimiser state; leave out optimizer=, or save with it")
     saved = json.loads(metadata["optimizer"])
     if saved["type"] != type(optimizer).__name__:
-        raise ValueError(
-            f"it holds the state of {saved['type']}, and the optimiser is {type(optimizer).__name__}"
-        )
+        raise ValueError(f"it holds the state of {saved['type']}, and the optimiser is {type(optimizer).__name__}")
     if unmatched:
-        raise ValueError(
-            f"its optimiser had other parameters than this one: {sorted(unmatched)} do not match"
-        )
+        raise ValueError(f"its optimiser had other parameters than this one: {sorted(unmatched)} do not match")
     settings = {name: saved["settings"][name] for name in _settings(optimizer)}
     return [(optimizer, name, tuple(x) if isinstance(x, list) else x) for name, x in settings.items()]

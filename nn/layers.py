@@ -145,7 +145,5 @@ class Embedding(Module):
             raise TypeError(f"Embedding needs integer indices, not {indices.dtype}; use .astype(int)")
         outside = (indices < 0) | (indices >= count)
         message = f"index {{}} is outside this Embedding, whose rows run from 0 to {count - 1}"
-        check(
-            np.count_nonzero(outside) == 0, lambda i, outside: message.format(i[outside][0]), indices, outside
-        )
+        check(np.count_nonzero(outside) == 0, lambda i, outside: message.format(i[outside][0]), indices, outside)
         return self.weight[indices]

@@ -36,9 +36,7 @@ class MLP(Module):
         dtype: DTypeLike = np.float64,
     ) -> None:
         if np.ndim(sizes) != 1 or len(sizes) < 2:
-            raise ValueError(
-                f"MLP takes one list of sizes from input to output, as in MLP([3, 4, 1]); got {sizes}"
-            )
+            raise ValueError(f"MLP takes one list of sizes from input to output, as in MLP([3, 4, 1]); got {sizes}")
         if not callable(activation):
             raise TypeError(f"the activation must be a function such as nn.relu, and got {activation!r}")
         rng = generator(rng)
@@ -75,13 +73,9 @@ class MLP(Module):
         matrices = [np.atleast_2d(as_operand(theta)) for theta in thetas]
         shapes = [matrix.shape for matrix in matrices]
         if not shapes or max(map(len, shapes)) > 2 or any(a[0] + 1 != b[1] for a, b in pairwise(shapes)):
-            raise ValueError(
-                f"each Θ needs one column more than the one before has rows; the shapes are {shapes}"
-            )
+            raise ValueError(f"each Θ needs one column more than the one before has rows; the shapes are {shapes}")
         single = all(matrix.dtype == np.float32 for matrix in matrices)
-        model = cls(
-            [shapes[0][1] - 1, *(shape[0] for shape in shapes)], dtype=np.float32 if single else np.float64
-        )
+        model = cls([shapes[0][1] - 1, *(shape[0] for shape in shapes)], dtype=np.float32 if single else np.float64)
         for layer, matrix in zip(model.layers, matrices, strict=True):
             layer.load_state_dict({"weight": matrix[:, 1:], "bias": matrix[:, 0]})
         return model

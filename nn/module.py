@@ -18,16 +18,9 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __init__(
-        self,
-        data: ArrayLike,
-        requires_grad: bool = True,
-        *,
-        dtype: DTypeLike | None = None,
-        name: str | None = None,
+        self, data: ArrayLike, requires_grad: bool = True, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
-        super().__init__(
-            data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype=dtype, name=name
-        )
+        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype=dtype, name=name)
 
 
 class _NamesItsParameters(ABCMeta):
@@ -137,9 +130,7 @@ def match_state(module: Module, state: Mapping[str, Any]) -> list[tuple[Tensor, 
         tensor = tensors[path]
         array = conform(path, entry, tensor)
         if not np.array_equal(pairs.setdefault(id(tensor), (tensor, array))[1], array, equal_nan=True):
-            raise ValueError(
-                f"{path} is tied to another weight in the model, and differs from it in the state"
-            )
+            raise ValueError(f"{path} is tied to another weight in the model, and differs from it in the state")
     return list(pairs.values())
 
 
@@ -160,9 +151,7 @@ def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwar
             raise ValueError(f"the model has no Tensor named {path!r}; it has {list(tensors)}")
         swaps[id(tensors[path])] = new = new if isinstance(new, Tensor) else Tensor(new)
         if new.shape != tensors[path].shape:
-            raise ValueError(
-                f"{path} has shape {new.shape} in params, and {tensors[path].shape} in the model"
-            )
+            raise ValueError(f"{path} has shape {new.shape} in params, and {tensors[path].shape} in the model")
 
     def swapped(item: Any) -> Any:
         if id(item) in swaps:
@@ -178,9 +167,7 @@ def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwar
             return twin
         if isinstance(item, tuple):
             return getattr(item, "_make", tuple)(map(swapped, item))
-        if isinstance(
-            getattr(item, "__self__", None), Module
-        ):  # a bound method, as in Sequential(layer.forward)
+        if isinstance(getattr(item, "__self__", None), Module):  # a bound method, as in Sequential(layer.forward)
             return item.__func__.__get__(swapped(item.__self__))
         return item
 

@@ -12,15 +12,11 @@ from autograd.extend import Scalar, assign, constant, gradient, is_leaf, value
 def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
     """Each Tensor once, so that tied weights take one step."""
     if isinstance(params, Tensor) or not isinstance(params, Iterable):
-        raise TypeError(
-            f"expected model.parameters() or a list of Tensors, and got a {type(params).__name__}"
-        )
+        raise TypeError(f"expected model.parameters() or a list of Tensors, and got a {type(params).__name__}")
     found = list({id(p): p for p in params}.values())
     for p in found:
         if not isinstance(p, Tensor):
-            raise TypeError(
-                f"expected model.parameters() or a list of Tensors, and it holds a {type(p).__name__}"
-            )
+            raise TypeError(f"expected model.parameters() or a list of Tensors, and it holds a {type(p).__name__}")
         if not is_leaf(p):
             raise ValueError("a computed Tensor cannot be updated; make it a leaf with nn.Parameter(t)")
     return found
@@ -42,9 +38,7 @@ class Optimizer:
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         self.params = tuple(_distinct(params))
         if not self.params:
-            raise ValueError(
-                "the optimiser got no parameters; is each a Parameter, set as an attribute of the model?"
-            )
+            raise ValueError("the optimiser got no parameters; is each a Parameter, set as an attribute of the model?")
         self._lr = Scalar(_non_negative("lr", lr))
         self._states = tuple((p, self.new_state(p)) for p in self.params)
 
@@ -82,9 +76,7 @@ class Optimizer:
 class SGD(Optimizer):
     """Gradient descent, w ← w - lr · g, with optional momentum and weight decay."""
 
-    def __init__(
-        self, params: Iterable[Tensor], lr: float, momentum: float = 0.0, weight_decay: float = 0.0
-    ) -> None:
+    def __init__(self, params: Iterable[Tensor], lr: float, momentum: float = 0.0, weight_decay: float = 0.0) -> None:
         self.momentum = _non_negative("momentum", momentum)
         self.weight_decay = _non_negative("weight_decay", weight_decay)
         super().__init__(params, lr)
@@ -168,9 +160,7 @@ def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> Any:
     """Scale the gradients down so that their joint norm is at most `max_norm`. Gives the norm before."""
     max_norm = max_norm if max_norm == np.inf else _non_negative("max_norm", max_norm)
     pairs = [(p, g) for p in _distinct(params) if (g := gradient(p)) is not None]
-    norm = np.sqrt(
-        sum(np.square(g.astype(np.float64)).sum() for _, g in pairs)
-    )  # float32 squares can overflow
+    norm = np.sqrt(sum(np.square(g.astype(np.float64)).sum() for _, g in pairs))  # float32 squares can overflow
     scale = np.minimum(max_norm / (norm + 1e-6), 1.0)
     for p, g in pairs:
         p.grad = g * scale.astype(g.dtype)

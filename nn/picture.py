@@ -58,13 +58,7 @@ def draw_network(model: Module, path: str | os.PathLike[str] | None = None) -> "
             "fixedsize": "true",
             "width": "0.46",
         },
-        edge_attr={
-            "fontname": FONT,
-            "fontsize": "10",
-            "arrowhead": "none",
-            "labeldistance": "3.2",
-            "labelangle": "14",
-        },
+        edge_attr={"fontname": FONT, "fontsize": "10", "arrowhead": "none", "labeldistance": "3.2", "labelangle": "14"},
     )
     top = (min(max(sizes), _MAX_UNITS) + 1) / 2
 
@@ -99,13 +93,7 @@ def draw_network(model: Module, path: str | os.PathLike[str] | None = None) -> "
                     fixedsize="false",
                 )
             else:
-                place(
-                    f"u{k}_{unit}",
-                    f'<{letter}<font point-size="8">{unit + 1}</font>>',
-                    k,
-                    height,
-                    fillcolor=fill,
-                )
+                place(f"u{k}_{unit}", f'<{letter}<font point-size="8">{unit + 1}</font>>', k, height, fillcolor=fill)
         if k < len(layers) and layers[k].bias is not None:
             place(f"u{k}_bias", "+1", k, (len(units) + 1) / 2, fillcolor="white", style="filled,dashed")
 
@@ -121,11 +109,6 @@ def draw_network(model: Module, path: str | os.PathLike[str] | None = None) -> "
             text = {"taillabel": f"{w:.3g}".replace("-", "−")} if max(sizes) <= _WEIGHTS_WRITTEN_UP_TO else {}
             color = f"{ink}{int(50 + 190 * share):02x}"
             picture.edge(
-                source,
-                f"u{k + 1}_{i}",
-                color=color,
-                penwidth=f"{0.4 + 2.2 * share:.2f}",
-                fontcolor=ink,
-                **text,
+                source, f"u{k + 1}_{i}", color=color, penwidth=f"{0.4 + 2.2 * share:.2f}", fontcolor=ink, **text
             )
     return picture.write(path)

@@ -53,14 +53,10 @@ def fit(
     from tqdm.auto import tqdm
 
     if batch_size < 1 or epochs < 0:
-        raise ValueError(
-            f"batch_size must be positive and epochs not negative; got {batch_size} and {epochs}"
-        )
+        raise ValueError(f"batch_size must be positive and epochs not negative; got {batch_size} and {epochs}")
     opt = Adam(model.parameters()) if optimizer is None else optimizer
     if not {id(p) for p in opt.params} & {id(p) for p in model.parameters()}:
-        raise ValueError(
-            "the optimiser holds none of this model's parameters; make it from model.parameters()"
-        )
+        raise ValueError("the optimiser holds none of this model's parameters; make it from model.parameters()")
     if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise TypeError("validation must be a pair: (x, y)")
     if validation is not None and hasattr(x, "columns") and hasattr(validation[0], "columns"):
@@ -145,9 +141,7 @@ def _numbers(data: Any, name: str, dtype: Any) -> Array:
             array = np.ascontiguousarray(array, dtype)
         if not (finite := np.isfinite(array)).all():
             index = np.unravel_index(finite.argmin(), array.shape)
-            raise ValueError(
-                f"{name} holds {array[index]} in row {index[0]}; drop that row or fill the value in"
-            )
+            raise ValueError(f"{name} holds {array[index]} in row {index[0]}; drop that row or fill the value in")
     return np.ascontiguousarray(array)
 
 
@@ -156,12 +150,10 @@ def _dataset(model: Module, loss: Loss, x: Any, y: Any, prefix: str) -> tuple[Ar
     dtype = model.parameters()[0].dtype
     x, y = _numbers(x, f"{prefix}x", dtype), _numbers(y, f"{prefix}y", dtype)
     if len(x) != len(y):
-        raise ValueError(
-            f"{prefix}x has {len(x)} rows and {prefix}y has {len(y)}; each sample needs one target"
-        )
+        raise ValueError(f"{prefix}x has {len(x)} rows and {prefix}y has {len(y)}; each sample needs one target")
     with no_grad():
         output = model.eval()(x[:1])
-    shape = getattr(output, "shape", ())[1:]
+    shape: tuple[int, ...] = getattr(output, "shape", ())[1:]
     if loss is cross_entropy:
         if shape[-1:] == (1,):
             raise ValueError(

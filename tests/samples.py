@@ -67,17 +67,7 @@ M, V, T = real(2, 3), real(3), real(2, 3, 4)
 
 # Elementwise
 for f in (
-    *(
-        np.negative,
-        np.positive,
-        np.conjugate,
-        np.real,
-        np.reciprocal,
-        np.absolute,
-        np.fabs,
-        np.square,
-        np.cbrt,
-    ),
+    *(np.negative, np.positive, np.conjugate, np.real, np.reciprocal, np.absolute, np.fabs, np.square, np.cbrt),
     *(np.exp, np.exp2, np.expm1, np.sin, np.cos, np.tan, np.arctan, np.sinh, np.cosh, np.tanh, np.arcsinh),
     *(np.deg2rad, np.radians, np.rad2deg, np.degrees, np.sinc, np.nan_to_num),
     *(np.sign, np.floor, np.ceil, np.trunc, np.rint, np.round, np.around, np.signbit, np.logical_not),
@@ -124,16 +114,7 @@ for f in (np.add, np.multiply, np.maximum, np.minimum, np.logical_and, np.logica
     sample(f.reduce, M)
 sample(lambda x: (x.sum(0), x.sum(-1, keepdims=True), x.sum(dtype=x.dtype), x.sum(())), M)
 sample(lambda x: (x.sum((0, -1)), x.mean((0, 2), keepdims=True), x.mean(1), x.prod((0, 2)), x.prod(1)), T)
-sample(
-    lambda x: (
-        x.max(1),
-        x.min((0, 1)),
-        x.max(-1, keepdims=True),
-        x.argmax(1),
-        x.argmin(axis=0, keepdims=True),
-    ),
-    T,
-)
+sample(lambda x: (x.max(1), x.min((0, 1)), x.max(-1, keepdims=True), x.argmax(1), x.argmin(axis=0, keepdims=True)), T)
 sample(lambda x: (x.var(1, ddof=1), x.std((0, 2), keepdims=True), np.std(x, axis=-1, ddof=1)), T)
 sample(lambda x, w: np.average(x, 1, w), M, positive(3))
 sample(lambda x, w: np.average(x, axis=(2, 0), weights=w, keepdims=True), T, positive(4, 2))
@@ -142,24 +123,11 @@ sample(lambda x: (x.cumsum(-2), x.cumprod(0), x.cumprod(-1)), T)
 sample(lambda x: np.cumprod(x) ** 2, real(11))
 sample(lambda x, y: (np.diff(x, 2), np.diff(x, axis=0, prepend=y, append=y)), M, real(1, 3))
 sample(lambda x: (np.sort(x, 0), np.sort(x, None), x.argsort(0), x.trace(1, 1, 2)), T)
-sample(
-    lambda x, y: (np.allclose(x, y), np.allclose(x, x), np.array_equal(x, y), (x > 0).any(0), (x > 0).all()),
-    M,
-    M,
-)
+sample(lambda x, y: (np.allclose(x, y), np.allclose(x, x), np.array_equal(x, y), (x > 0).any(0), (x > 0).all()), M, M)
 sample(lambda x, y: np.searchsorted(np.sort(x), y, side="right"), real(5), V)
 
 # Shapes
-for f in (
-    np.ravel,
-    np.copy,
-    np.transpose,
-    np.matrix_transpose,
-    linalg.matrix_transpose,
-    np.flip,
-    np.flipud,
-    np.fliplr,
-):
+for f in (np.ravel, np.copy, np.transpose, np.matrix_transpose, linalg.matrix_transpose, np.flip, np.flipud, np.fliplr):
     sample(f, M)
 for f in (np.rot90, np.tril, np.triu, np.diag, np.diagonal, np.zeros_like, np.ones_like, np.atleast_3d):
     sample(f, M)
@@ -167,16 +135,7 @@ for f in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
     sample(f, M)
 sample(lambda x: (np.empty_like(x).shape, np.result_type(x, 1.0).itemsize > 2), M)
 sample(lambda x, y: np.full_like(x, y) * x, M, real())
-sample(
-    lambda x: (
-        x.reshape(4, -1),
-        np.reshape(x, (6, 4), order="F"),
-        x.T.reshape(-1),
-        x.flatten(),
-        x.ravel("F"),
-    ),
-    T,
-)
+sample(lambda x: (x.reshape(4, -1), np.reshape(x, (6, 4), order="F"), x.T.reshape(-1), x.flatten(), x.ravel("F")), T)
 sample(lambda x: (x.transpose(1, 2, 0), x.transpose((0, -1, 1)), x.mT, x.swapaxes(0, -1)), T)
 sample(lambda x: (np.moveaxis(x, 0, -1), np.moveaxis(x, (0, 1), (2, 0)), np.rollaxis(x, 2, 1)), T)
 sample(lambda x: (np.squeeze(x), x.squeeze(-1), np.expand_dims(x, (0, -1))), real(1, 3, 1))
@@ -184,9 +143,7 @@ sample(lambda x, y: (np.atleast_1d(x), *np.atleast_2d(x, y)), real(), V)
 sample(lambda x, y: (np.broadcast_to(x, (4, 2, 3)), *np.broadcast_arrays(x, y)), real(2, 1), V)
 sample(lambda x: np.astype(x.astype(np.float64), x.dtype) * x.astype(int) + x.copy(), M)
 sample(
-    lambda x, y: (np.concatenate([x, y, x]), np.concatenate((x, x), -1), np.concatenate([x, y], None)),
-    M,
-    real(1, 3),
+    lambda x, y: (np.concatenate([x, y, x]), np.concatenate((x, x), -1), np.concatenate([x, y], None)), M, real(1, 3)
 )
 sample(lambda x, y: (np.stack([x, y]), np.stack([x, y, x], -1), np.dstack([x, y]), np.hstack([x, y])), M, M)
 sample(lambda x, y: (np.vstack([x, y]), np.hstack([y, y[0]]), np.column_stack([x.T, y])), M, V)
@@ -205,30 +162,12 @@ sample(lambda x: sliding_window_view(x, (2, 2)), M)
 
 # Indexing
 sample(lambda x: (x[1], x[0, -1, 2], x[:, 1:], x[::-1, None, ..., ::2], x[()], x[:0]), T)
-sample(
-    lambda x: (
-        x[[1, 1, 0]],
-        x[:, [2, 0], [3, 3]],
-        x[[0, 1], :, [[1], [2]]],
-        x[np.array([True, False])],
-        x[[]],
-    ),
-    T,
-)
+sample(lambda x: (x[[1, 1, 0]], x[:, [2, 0], [3, 3]], x[[0, 1], :, [[1], [2]]], x[np.array([True, False])], x[[]]), T)
 sample(lambda x, i: (x[i], x[i, i], x[..., i], x[i[0]]), T, integers(-2, 2, 5))
 sample(lambda x: x[x > 0], T, compiles=False)
+sample(lambda x: (*np.nonzero(x > 0), *np.where(x > 0), np.flatnonzero(x > 0), np.argwhere(x > 0)), M, compiles=False)
 sample(
-    lambda x: (*np.nonzero(x > 0), *np.where(x > 0), np.flatnonzero(x > 0), np.argwhere(x > 0)),
-    M,
-    compiles=False,
-)
-sample(
-    lambda x, i: (
-        np.take(x, i),
-        x.take(i, -1),
-        np.take(x, i * 5, 1, mode="wrap"),
-        x.take(i * 9, mode="clip"),
-    ),
+    lambda x, i: (np.take(x, i), x.take(i, -1), np.take(x, i * 5, 1, mode="wrap"), x.take(i * 9, mode="clip")),
     M,
     integers(-3, 3, 2, 2),
 )
@@ -236,34 +175,18 @@ sample(lambda x, i: np.take_along_axis(x, i, 1), M, integers(0, 3, 2, 4))
 sample(lambda x: sum(row * row for row in x), M)
 
 # Products
-for a, b in (
-    ((3,), (3,)),
-    ((2, 3), (3,)),
-    ((3,), (3, 2)),
-    ((2, 3), (3, 4)),
-    ((2, 2, 3), (3, 2)),
-    ((2, 2, 3), (3,)),
-):
+for a, b in (((3,), (3,)), ((2, 3), (3,)), ((3,), (3, 2)), ((2, 3), (3, 4)), ((2, 2, 3), (3, 2)), ((2, 2, 3), (3,))):
     sample(np.matmul, real(*a), real(*b))
 for a, b in (((3,), (2, 3, 2)), ((2, 3), (2, 3, 2)), ((2, 1, 2, 3), (3, 3, 2))):
     sample(np.matmul, real(*a), real(*b))
 for f in (np.inner, np.outer, np.kron, np.cross, linalg.cross):
     sample(f, M, V)
 sample(lambda x, y: (np.dot(x, y), x.dot(y[0]), np.dot(x[0, 0], y), linalg.matmul(x, y), np.vdot(x, x)), M, T)
-sample(
-    lambda x, y: (np.tensordot(x, y), np.tensordot(x, y, ([1, 0], [1, 0])), np.tensordot(x[0], y[0, 0], 0)),
-    M,
-    T,
-)
+sample(lambda x, y: (np.tensordot(x, y), np.tensordot(x, y, ([1, 0], [1, 0])), np.tensordot(x[0], y[0, 0], 0)), M, T)
 sample(lambda x, y: np.cross(x, y, axis=0), real(3, 2), real(3, 1))
+sample(lambda x, y: (np.einsum("ij,ijk->ki", x, y), np.einsum("ab,abc", x, y), np.einsum("ij,klm->j", x, y)), M, T)
 sample(
-    lambda x, y: (np.einsum("ij,ijk->ki", x, y), np.einsum("ab,abc", x, y), np.einsum("ij,klm->j", x, y)),
-    M,
-    T,
-)
-sample(
-    lambda x: (np.einsum("iij->ij", x), np.einsum("iij", x), np.einsum("kji", x), np.einsum("ii...", x)),
-    real(3, 3, 2),
+    lambda x: (np.einsum("iij->ij", x), np.einsum("iij", x), np.einsum("kji", x), np.einsum("ii...", x)), real(3, 3, 2)
 )
 sample(lambda x, y: np.einsum("...ij,...jk->...ik", x, y), real(2, 1, 2, 3), real(3, 3, 2))
 sample(lambda x, y, z: np.einsum("i,ij,jk,k,->", x[0], z, x.T, y[:2], y[0], optimize=True), M, V, real(3, 3))
@@ -284,9 +207,7 @@ sample(
     real(3, 2),
 )
 sample(lambda x: [linalg.norm(x, p, -1) for p in (None, 0, 1, 2, 3, -1.5, np.inf, -np.inf)], M)
-sample(
-    lambda x: [linalg.norm(x, p) for p in (None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)], dominant(2, 3)
-)
+sample(lambda x: [linalg.norm(x, p) for p in (None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)], dominant(2, 3))
 sample(lambda x: (linalg.norm(x, keepdims=True), linalg.norm(x, 1, (2, 0), True)), T)
 
 
@@ -311,12 +232,7 @@ def _layer_norm(x, w, b):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * w + b
 
 
-LINEAR, UNBIASED, NORM, TABLE = (
-    nn.Linear(3, 2),
-    nn.Linear(3, 2, bias=False),
-    nn.LayerNorm(3),
-    nn.Embedding(4, 3),
-)
+LINEAR, UNBIASED, NORM, TABLE = (nn.Linear(3, 2), nn.Linear(3, 2, bias=False), nn.LayerNorm(3), nn.Embedding(4, 3))
 
 sample(nn.sigmoid, M, reference=_sigmoid)
 sample(nn.tanh, M, reference=np.tanh)
@@ -331,17 +247,9 @@ sample(
     *(M, between(0.1, 0.9, 2, 3)),
     reference=lambda x, t: -np.mean(t * np.log(_sigmoid(x)) + (1 - t) * np.log(_sigmoid(-x))),
 )
-sample(
-    nn.cross_entropy, M, integers(0, 3, 2), reference=lambda x, y: _weighted_loss(x, y, np.ones(3, x.dtype))
-)
+sample(nn.cross_entropy, M, integers(0, 3, 2), reference=lambda x, y: _weighted_loss(x, y, np.ones(3, x.dtype)))
 sample(nn.cross_entropy, M, positive(2, 3), reference=lambda x, t: -np.sum(t * np.log(_softmax(x))) / 2)
-sample(
-    lambda x, y, w: nn.cross_entropy(x, y, weight=w),
-    M,
-    integers(0, 3, 2),
-    positive(3),
-    reference=_weighted_loss,
-)
+sample(lambda x, y, w: nn.cross_entropy(x, y, weight=w), M, integers(0, 3, 2), positive(3), reference=_weighted_loss)
 sample(
     lambda x, t: nn.cross_entropy(x, t, reduction="none"),
     *(T, positive(2, 3, 4)),

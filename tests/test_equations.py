@@ -40,9 +40,7 @@ class Example:
         self.y_hat = np.exp(self.u[3]) / np.exp(self.u[3]).sum()
 
     def logits_by(self, name):
-        return jacobian(lambda p: nn.functional_call(self.model, {name: p}, self.x))(
-            self.model.state_dict()[name]
-        )
+        return jacobian(lambda p: nn.functional_call(self.model, {name: p}, self.x))(self.model.state_dict()[name])
 
 
 @pytest.fixture
@@ -118,9 +116,7 @@ def test_eq_26_27_biases(e):
 
 def test_eq_29_hidden_weights_entry_by_entry(e):
     for k in (1, 2):
-        close(
-            e.dW[k], np.einsum("l,li,i,j->ij", e.delta[k + 1], e.W[k + 1], e.h[k] * (1 - e.h[k]), e.h[k - 1])
-        )
+        close(e.dW[k], np.einsum("l,li,i,j->ij", e.delta[k + 1], e.W[k + 1], e.h[k] * (1 - e.h[k]), e.h[k - 1]))
 
 
 def test_eq_31_32_backward_recursion(e):

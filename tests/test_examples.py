@@ -19,11 +19,7 @@ def test_demo(tmp_path, capsys):
 def test_pictures(tmp_path):
     from pictures import main
 
-    assert (
-        len(main(tmp_path))
-        == len([path for path in tmp_path.iterdir() if "<svg" in path.read_text("utf-8")])
-        == 6
-    )
+    assert len(main(tmp_path)) == len([path for path in tmp_path.iterdir() if "<svg" in path.read_text("utf-8")]) == 6
 
 
 def test_least_squares():

@@ -43,9 +43,7 @@ def test_a_transposed_weight_and_a_0d_parameter(path):
         assert state["scale"].shape == ()
 
 
-@pytest.mark.parametrize(
-    ("kind", "options"), [(nn.SGD, {"momentum": 0.9}), (nn.AdamW, {"betas": (0.5, 0.6)})]
-)
+@pytest.mark.parametrize(("kind", "options"), [(nn.SGD, {"momentum": 0.9}), (nn.AdamW, {"betas": (0.5, 0.6)})])
 def test_a_resumed_run_equals_an_unbroken_one(path, kind, options):
     model, resumed = (nn.MLP([3, 5, 2], dropout=0.3, rng=seed) for seed in (0, 1))
     opt, resumed_opt = kind(model.parameters(), 0.1, **options), kind(resumed.parameters(), 7.0)

@@ -18,15 +18,11 @@ def fit(model=None, x=X, y=Y, **options):
 
 def test_it_learns_and_reports(capsys):
     model = nn.MLP([2, 8, 2], nn.tanh, dropout=0.1, rng=0)
-    _, history = fit(
-        model, optimizer=nn.Adam(model.parameters(), 0.05), epochs=20, validation=(X, Y), progress=True
-    )
+    _, history = fit(model, optimizer=nn.Adam(model.parameters(), 0.05), epochs=20, validation=(X, Y), progress=True)
     logits = model(X).numpy()
     assert not model.training and len(history.loss) == len(history.val_loss) == 20
     assert history.val_accuracy[-1] == np.mean(logits.argmax(1) == Y) > 0.95
-    assert history.val_loss[-1] == pytest.approx(
-        np.mean(np.log(np.exp(logits).sum(1)) - logits[range(50), Y])
-    )
+    assert history.val_loss[-1] == pytest.approx(np.mean(np.log(np.exp(logits).sum(1)) - logits[range(50), Y]))
     assert "val_accuracy" in capsys.readouterr().err
 
 
@@ -45,9 +41,7 @@ class Moody(nn.MLP):
 @pytest.mark.parametrize(("kind", "epochs"), [(nn.MLP, 400), (nn.MLP, 10**6), (Moody, 10**6)])
 def test_a_long_run_follows_the_eager_one_whether_it_can_be_compiled_or_not(kind, epochs):
     eager, _ = fit(nn.MLP([2, 4, 2], dropout=0.2, rng=0), epochs=3)
-    long, history = fit(
-        kind([2, 4, 2], dropout=0.2, rng=0), epochs=epochs, on_epoch=lambda h: len(h.loss) == 3
-    )
+    long, history = fit(kind([2, 4, 2], dropout=0.2, rng=0), epochs=epochs, on_epoch=lambda h: len(h.loss) == 3)
     assert len(history.loss) == 3
     for a, b in zip(eager.parameters(), long.parameters(), strict=True):
         assert_allclose(a.numpy(), b.numpy(), rtol=1e-10)
@@ -56,11 +50,7 @@ def test_a_long_run_follows_the_eager_one_whether_it_can_be_compiled_or_not(kind
 def test_lists_and_data_frames_equal_arrays():
     expected = fit(nn.MLP([2, 2], rng=0, dtype=np.float32), X.astype(np.float32))[0].state_dict()
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}, index=np.arange(50)[::-1])
-    forms = [
-        (X.tolist(), Y.tolist()),
-        (frame[["a", "b"]], frame.y),
-        (frame[["a", "b"]].convert_dtypes(), frame[["y"]]),
-    ]
+    forms = [(X.tolist(), Y.tolist()), (frame[["a", "b"]], frame.y), (frame[["a", "b"]].convert_dtypes(), frame[["y"]])]
     for x, y in [*forms, (X, Y == 1), (X, Y * 1.0), (X, frame.y.astype("category"))]:
         assert_equal(fit(nn.MLP([2, 2], rng=0, dtype=np.float32), x, y)[0].state_dict(), expected)
 
@@ -90,10 +80,7 @@ def _with(array, row, entry):
         ({"y": _with(Y, 49, 2)}, "y holds 2 in row 49.*0 to 1"),
         ({"y": X[:, 0]}, "mse_loss"),
         ({"validation": (_with(X, 3, np.inf), Y)}, "validation x holds inf in row 3"),
-        (
-            {"x": pd.DataFrame(X, columns=[*"ab"]), "validation": (pd.DataFrame(X, columns=[*"ba"]), Y)},
-            "columns",
-        ),
+        ({"x": pd.DataFrame(X, columns=[*"ab"]), "validation": (pd.DataFrame(X, columns=[*"ba"]), Y)}, "columns"),
         ({"optimizer": nn.SGD([nn.Parameter(1.0)], 0.1)}, "none of this model's"),
     ],
 )

@@ -117,7 +117,9 @@ def test_nothing_to_check_is_not_a_pass():
 class TestDetectNan:
     def test_forward(self, maybe_jit):
         f = maybe_jit(lambda x: np.log(x - 1) * 2)
-        expected = r'(?s)log made nan at index \[1\].*which is -0\.5 there.*test_gradcheck.py", line \d+\n.*np\.log\(x - 1\)'
+        expected = (
+            r'(?s)log made nan at index \[1\].*which is -0\.5 there.*test_gradcheck.py", line \d+\n.*np\.log\(x - 1\)'
+        )
         with detect_nan(), pytest.raises(FloatingPointError, match=expected):
             f(Tensor([2.0, 0.5]))
 
@@ -125,9 +127,7 @@ class TestDetectNan:
         x = Tensor([4.0, 0.0], requires_grad=True)
         with detect_nan():
             y = np.sqrt(x)
-            with pytest.raises(
-                FloatingPointError, match=r"(?s)backward pass of sqrt.*made inf.*y = np\.sqrt\(x\)"
-            ):
+            with pytest.raises(FloatingPointError, match=r"(?s)backward pass of sqrt.*made inf.*y = np\.sqrt\(x\)"):
                 y.sum().backward()
         assert x.grad is None
 

@@ -225,16 +225,7 @@ def test_shapes_dtypes_and_layouts(backend):
         return (x * 2).sum(0)
 
     compiled = jit(f, backend)
-    for x in (
-        X,
-        X[:2],
-        X.astype(np.float32),
-        Y,
-        X[::-1],
-        np.asfortranarray(X),
-        np.broadcast_to(X[0], X.shape),
-        X[:0],
-    ):
+    for x in (X, X[:2], X.astype(np.float32), Y, X[::-1], np.asfortranarray(X), np.broadcast_to(X[0], X.shape), X[:0]):
         assert_allclose(compiled(x), f(x), rtol=1e-6, strict=True)
 
 
@@ -251,9 +242,7 @@ def test_aliased_arguments(backend):
         for first, second in calls:
             captured.data = 1.0
             tensors = [Tensor(1.0), Tensor(1.0), captured]
-            assert compiled(tensors[first], tensors[second]).item() == 11 + (first == second) + 10 * (
-                first == 2
-            )
+            assert compiled(tensors[first], tensors[second]).item() == 11 + (first == second) + 10 * (first == 2)
 
 
 def test_what_needs_no_gradient_is_traced_too(backend):

@@ -28,9 +28,7 @@ def native(f, *args):
 def test_fast_functions_keep_their_error_bounds(function, ulps, dtype):
     rng, size = np.random.default_rng(0), np.dtype(dtype).itemsize
     x = np.frombuffer(rng.bytes(200_000 * size), dtype)  # every exponent, subnormal numbers included
-    x = np.concatenate(
-        [x[np.isfinite(x)], *(rng.uniform(-r, r, 100_000).astype(dtype) for r in (1, 110, 750))]
-    )
+    x = np.concatenate([x[np.isfinite(x)], *(rng.uniform(-r, r, 100_000).astype(dtype) for r in (1, 110, 750))])
     with np.errstate(all="ignore"):
         exact = function(x.astype(np.longdouble))
         rounded, actual = exact.astype(dtype), native(function, x)
@@ -60,30 +58,13 @@ def test_special_values(dtype):
             np.isfinite,
             np.reciprocal,
         )
-        binary = (
-            np.add,
-            np.multiply,
-            np.divide,
-            np.power,
-            np.maximum,
-            np.minimum,
-            np.less,
-            np.equal,
-            np.not_equal,
-        )
+        binary = (np.add, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.less, np.equal, np.not_equal)
         pairs = np.stack(np.broadcast_arrays(x, y))
         reduced = [pairs.max(0), pairs.min(0), pairs.T.copy().max(-1), pairs.sum(0), x @ y[None]]
-        return (
-            [g(y) for g in unary]
-            + [g(x, y) for g in binary]
-            + reduced
-            + [y**3, y.astype(bool), np.where(y, x, 1)]
-        )
+        return [g(y) for g in unary] + [g(x, y) for g in binary] + reduced + [y**3, y.astype(bool), np.where(y, x, 1)]
 
     with np.errstate(all="ignore"):
-        for actual, expected in zip(
-            native(f, special[:, None], special), f(special[:, None], special), strict=True
-        ):
+        for actual, expected in zip(native(f, special[:, None], special), f(special[:, None], special), strict=True):
             assert_allclose(actual, expected, rtol=4 * info.eps, strict=True)
 
 
@@ -96,19 +77,7 @@ def test_integers_wrap_and_compare_as_in_numpy(dtype):
     )
 
     def f(x):
-        return [
-            x + x,
-            x * x,
-            ~x,
-            x & x,
-            x < -1,
-            x >= 300,
-            x == 1,
-            x.sum(),
-            x / 2,
-            (x * x) >> 1,
-            np.maximum(x, x[::-1]),
-        ]
+        return [x + x, x * x, ~x, x & x, x < -1, x >= 300, x == 1, x.sum(), x / 2, (x * x) >> 1, np.maximum(x, x[::-1])]
 
     for actual, expected in zip(native(f, x), f(x), strict=True):
         assert_array_equal(actual, expected, strict=True)
@@ -172,8 +141,7 @@ def compile_in_new_processes(cache, count=1):
     """Whether each of them had to compile."""
     environment = os.environ | {"DELTAGRAD_CACHE": str(cache)}
     processes = [
-        subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE)
-        for _ in range(count)
+        subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE) for _ in range(count)
     ]
     return [{b"True": True, b"False": False}[process.communicate()[0].strip()] for process in processes]
 

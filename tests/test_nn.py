@@ -110,15 +110,7 @@ def test_values_out_of_range(maybe_jit):
 def test_input_as_users_bring_it():
     model, x = nn.MLP([3, 4, 2], rng=0, dtype=np.float32), np.arange(6).reshape(2, 3)
     expected = model(x.astype(np.float32)).numpy()
-    for form in (
-        x,
-        x.tolist(),
-        pd.DataFrame(x),
-        x.T.copy().T,
-        x.astype(">f8"),
-        Tensor(x),
-        x.astype(np.uint8),
-    ):
+    for form in (x, x.tolist(), pd.DataFrame(x), x.T.copy().T, x.astype(">f8"), Tensor(x), x.astype(np.uint8)):
         assert_allclose(model(form).numpy(), expected, rtol=1e-6, strict=True)
 
 
@@ -165,10 +157,7 @@ def test_functional_call_replaces_tied_weights_and_touches_nothing():
     [
         (lambda state: state.pop("layers.1.bias"), r"lacks \['layers.1.bias'\]"),
         (lambda state: state.update(extra=0), r"no place for \['extra'\]"),
-        (
-            lambda state: state.update({"layers.1.bias": np.zeros(9)}),
-            r"layers.1.bias has shape \(9,\).*\(2,\)",
-        ),
+        (lambda state: state.update({"layers.1.bias": np.zeros(9)}), r"layers.1.bias has shape \(9,\).*\(2,\)"),
     ],
 )
 def test_load_state_dict_is_all_or_nothing(edit, message):
@@ -198,9 +187,7 @@ def test_a_copy_of_a_model_and_its_optimiser_trains_the_same(clone):
 def test_theta_form():
     thetas = [np.array([[-30, 20, 20], [10, -20, -20]]), np.array([[-10, 20, 20]])]
     model = nn.MLP.from_theta(thetas)
-    assert_allclose(
-        nn.sigmoid(model([[0, 0], [0, 1], [1, 0], [1, 1]])).numpy().ravel(), [1, 0, 0, 1], atol=1e-4
-    )
+    assert_allclose(nn.sigmoid(model([[0, 0], [0, 1], [1, 0], [1, 1]])).numpy().ravel(), [1, 0, 0, 1], atol=1e-4)
     np.testing.assert_equal(model.to_theta(), thetas)
     with pytest.raises(ValueError, match="one column more"):
         nn.MLP.from_theta(thetas[::-1])
@@ -223,11 +210,7 @@ def test_dropout():
 def test_random_is_splitmix64():
     random = Random()
     random.state = 0x9E3779B97F4A7C15  # the generator's published first outputs from a seed of 0
-    assert [*random.bits((1,)), *random.bits((2,))] == [
-        0xE220A8397B1DCDAF,
-        0x6E789E6AA1B965F4,
-        0x06C45D188009454F,
-    ]
+    assert [*random.bits((1,)), *random.bits((2,))] == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
 
 
 def test_tied_weights_take_one_step_and_frozen_ones_none():
@@ -241,9 +224,7 @@ def test_tied_weights_take_one_step_and_frozen_ones_none():
 TRAJECTORIES = json.loads((Path(__file__).parent / "data/pytorch_answers.json").read_text())
 
 
-@pytest.mark.parametrize(
-    "case", TRAJECTORIES["cases"], ids=lambda case: f"{case['optimizer']} {case['options']}"
-)
+@pytest.mark.parametrize("case", TRAJECTORIES["cases"], ids=lambda case: f"{case['optimizer']} {case['options']}")
 def test_optimisers_follow_pytorch(case, maybe_jit):
     w, late = nn.Parameter(TRAJECTORIES["start"]), nn.Parameter(1.0)
     opt = getattr(nn, case["optimizer"])([w, late], **case["options"])

@@ -61,9 +61,7 @@ def test_gradient_against_differences_of_numpy(sample):
     gradients = grad(weighted(sample.f), floats(args))(*args)
     for k, gradient in zip(floats(args), gradients, strict=True):
         step = np.random.default_rng(k).normal(size=args[k].shape)
-        up, down = (
-            weighted(sample.reference)(*args[:k], args[k] + s * step, *args[k + 1 :]) for s in (h, -h)
-        )
+        up, down = (weighted(sample.reference)(*args[:k], args[k] + s * step, *args[k + 1 :]) for s in (h, -h))
         assert np.sum(gradient * step) == pytest.approx((up - down) / (2 * h), rel=1e-6, abs=1e-6)
 
 
@@ -84,7 +82,7 @@ def test_float32_gradients(sample):
 
 def with_gradients(sample):
     scalar = weighted(sample.f)
-    return lambda *args: (sample.f(*map(Tensor, args)), grad(scalar, floats(args))(*args))
+    return lambda *args: (sample.f(*args), sample.f(*map(Tensor, args)), grad(scalar, floats(args))(*args))
 
 
 @pytest.mark.parametrize("name", COMPILED)
@@ -141,9 +139,7 @@ def usage():
                     op, *_, edges, _ = tensor._node or (None, (), None)
                     for position, _ in edges:
                         called.add(op)
-                        users.setdefault((op.name, 0 if op.variadic else position), []).append(
-                            (sample, order)
-                        )
+                        users.setdefault((op.name, 0 if op.variadic else position), []).append((sample, order))
     return users, called
 
 

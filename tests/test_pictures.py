@@ -79,9 +79,7 @@ def test_huge_graphs_say_what_they_leave_out():
         h = np.tanh(w * h)
     shown = texts(draw(h))
     assert {"990 operations left out", "495 × tanh"} <= set(shown) and len(shown) < 100
-    assert "992 more operands left out" in texts(
-        draw(np.concatenate([Tensor([1.0], True) for _ in range(1000)]))
-    )
+    assert "992 more operands left out" in texts(draw(np.concatenate([Tensor([1.0], True) for _ in range(1000)])))
 
 
 @pytest.mark.parametrize(
@@ -106,9 +104,7 @@ def test_with_no_renderer_the_error_says_what_to_install(tmp_path, monkeypatch):
 
 
 def test_network_edges_show_sign_and_size_and_wide_layers_are_abridged():
-    small, large, bias = (
-        line for line in nn.draw_network(nn.MLP.from_theta([[-4, 1, 2]])).body if "->" in line
-    )
+    small, large, bias = (line for line in nn.draw_network(nn.MLP.from_theta([[-4, 1, 2]])).body if "->" in line)
     assert "#c0392b" in bias and "#2166ac" in small and "#2166ac" in large
     widths = [float(line.split("penwidth=")[1].split()[0].rstrip("]")) for line in (small, large, bias)]
     assert widths == sorted(set(widths))
@@ -117,9 +113,7 @@ def test_network_edges_show_sign_and_size_and_wide_layers_are_abridged():
 
 def run(source, *args):
     imports = [
-        ast.unparse(node)
-        for node in ast.walk(ast.parse(source))
-        if isinstance(node, (ast.Import, ast.ImportFrom))
+        ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, (ast.Import, ast.ImportFrom))
     ]
     assert imports == ["import numpy as np"]
     module = {}

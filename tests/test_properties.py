@@ -236,9 +236,7 @@ class Histories(RuleBasedStateMachine):
     @invariant()
     def values_agree(self):
         for actual, expected in [(self.w, self.expected), *self.held]:
-            assert_allclose(
-                actual.numpy() if isinstance(actual, Tensor) else actual, expected, rtol=1e-9, atol=1e-9
-            )
+            assert_allclose(actual.numpy() if isinstance(actual, Tensor) else actual, expected, rtol=1e-9, atol=1e-9)
 
 
 TestHistories = Histories.TestCase

@@ -17,13 +17,28 @@ from ..tensor import Tensor, wrap
 from ..tree import leaves, rebuild, tree_map
 from . import source
 from .program import Var, prune, separate_outputs
-from .state import State, is_value, same_value
+from .state import State
 from .trace import Trace, Traced
+from .undo import is_value, same_value
+
+# Any error means a miss. The function is then traced again, and so raises the real error by itself.
+# The writes are one line with no call in it, so not even Ctrl-C can come between them.
+_ENTRY = """
+def entry(args, kwargs, recording, first=False):
+    try:
+        if not ({guards} and (first or {state_guards})):
+            return MISS
+        [{outputs}] = program({inputs})
+    except Exception:
+        if first:
+            raise
+        return MISS
+    {writes}
+    return {result}
+"""
 
 
-def compile_and_run(
-    f: Callable[..., Any], backend: str, args: Any, kwargs: Any, recording: bool
-) -> tuple[Any, Any]:
+def compile_and_run(f: Callable[..., Any], backend: str, args: Any, kwargs: Any, recording: bool) -> tuple[Any, Any]:
     """A program for calls like this one, and this call's result."""
     entry = _Entry(f, args, kwargs, recording).build(backend)
     result = entry(args, kwargs, recording, True)
@@ -78,39 +93,33 @@ class _Entry:
             if type(x) is not float:
                 self.guard_layout(name, x)
             traced = self.trace.input(np.asarray(x) if isinstance(x, np.ndarray) else x)
-            traced.var.name, self.reads[traced.var] = path, name
+            traced.variable.name, self.reads[traced.variable] = path, name
             return traced
         if isinstance(x, (dict, list, tuple)):
             keys = list(x) if isinstance(x, dict) else range(len(x))
-            self.guards.append(
-                f"[*{name}] == {self.bind(keys)}" if isinstance(x, dict) else f"len({name}) == {len(x)}"
-            )
+            self.guards.append(f"[*{name}] == {self.bind(keys)}" if isinstance(x, dict) else f"len({name}) == {len(x)}")
             items = [self.argument(x[key], f"{name}[{self.bind(key)}]", f"{path}[{key!r}]") for key in keys]
             if isinstance(x, tuple):
                 return getattr(x, "_make", type(x))(items)
             twin = x.copy()
             for key, item in zip(keys, items, strict=True):
                 twin[key] = item
-            self.state.protect(twin, path)
+            self.state.undo.contents(twin, path)
             return twin
         if inspect.ismethod(x):  # `model.forward` is a new object each time
             self.guards.append(f"{name} == {self.bind(x)}")
         else:
-            self.guards.append(
-                f"({name} is {self.bind(x)} or {self.bind(same_value)}({name}, {self.bind(x)}))"
-            )
+            self.guards.append(f"({name} is {self.bind(x)} or {self.bind(same_value)}({name}, {self.bind(x)}))")
         self.state.walk(x, path)
         return x
 
     def guard_layout(self, name: str, x: Any) -> None:
         dtype = self.bind(x.dtype)
-        self.guards.append(
-            f"{name}.shape == {x.shape} and ({name}.dtype is {dtype} or {name}.dtype == {dtype})"
-        )
+        self.guards.append(f"{name}.shape == {x.shape} and ({name}.dtype is {dtype} or {name}.dtype == {dtype})")
 
     def output(self, value: Value) -> str:
         """Have the program compute a value; gives the expression for it."""
-        var = self.trace.constant(value).var
+        var = self.trace.constant(value).variable
         self.outputs.append(var)
         return f"r{len(self.outputs) - 1}"
 
@@ -139,25 +148,21 @@ class _Entry:
         """Guard and read the outside Tensors that the call used; gives the statements that write them back."""
         writes = []
         for key, double in self.trace.doubles.items():
-            name, first = self.passed.get(key) or self.bind(double.original), double.first_value.var
-            first.name = (
-                getattr(double.name, "symbol", None) or double.name or ("number" if first.weak else "state")
-            )
+            name, first = self.passed.get(key) or self.bind(double.original), double.first_value.variable
+            first.name = getattr(double.name, "symbol", None) or double.name or ("number" if first.weak else "state")
             if first.weak:
                 self.reads[first] = f"{name}._value"
             else:
                 self.reads[first] = f"{name}._value if {name}._lent is None else {name}._read()"
                 self.guards.append(f"{'' if double._needs_grad else 'not '}{name}._needs_grad")
-            if self.trace.constant(double._value).var is not first:
+            if self.trace.constant(double._value).variable is not first:
                 writes.append(f"{name}._value = {self.output(double._value)}; {name}._lent = None")
             if double.read_grad:
                 self.guards.append(f"{name}._grad is {'None' if double.first_grad is None else 'not None'}")
                 if double.first_grad is not None:
-                    self.reads[double.first_grad.var] = f"{name}._gradient()"
+                    self.reads[double.first_grad.variable] = f"{name}._gradient()"
             if double.wrote_grad:
-                writes.append(
-                    f"{name}._grad = {'None' if (g := double._gradient()) is None else self.output(g)}"
-                )
+                writes.append(f"{name}._grad = {'None' if (g := double._gradient()) is None else self.output(g)}")
         if self.passed:  # the trace took them to be different Tensors
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
             captured = self.bind(frozenset(self.trace.doubles.keys() - self.passed.keys()))
@@ -178,23 +183,15 @@ class _Entry:
             build = source.build  # type: ignore[assignment,unused-ignore]
         self.namespace["program"], listing = build(program)
 
-        # Any error means a miss. The function is then traced again, and raises the real error by itself.
-        entry = source.define_function(
-            f"""def entry(args, kwargs, recording, first=False):
-    try:
-        if not ({" and ".join(self.guards)} and (first or {" and ".join(self.state.guards) or True})):
-            return MISS
-        [{", ".join(f"r{k}" for k in range(len(self.outputs)))}] = program({", ".join(map(self.reads.get, program.inputs))})
-    except Exception:
-        if first:
-            raise
-        return MISS
-    {"; ".join(writes)}
-    return {result}
-""",
-            "entry",
-            self.namespace,
+        text = _ENTRY.format(
+            guards=" and ".join(self.guards),
+            state_guards=" and ".join(self.state.guards) or True,
+            outputs=", ".join(f"r{k}" for k in range(len(self.outputs))),
+            inputs=", ".join(self.reads[var] for var in program.inputs),
+            writes="; ".join(writes),
+            result=result,
         )
+        entry = source.define_function(text, "entry", self.namespace)
         entry.source = listing
         self.trace.doubles.clear()
         return entry

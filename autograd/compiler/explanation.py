@@ -54,18 +54,14 @@ class Explanation(Writer):
         self.arguments = list(zip(argument_names(f, len(args)), traced_args, strict=True))
         out = as_output(f(*traced_args))
         if out.size != 1:
-            raise ValueError(
-                f"explain needs a scalar result, and the function returned shape {out.shape}; sum it"
-            )
+            raise ValueError(f"explain needs a scalar result, and the function returned shape {out.shape}; sum it")
         self.forward_length = len(self.trace.body)
         doubles = sorted(self.trace.doubles.values(), key=lambda double: -double.original._order)
         self.parameters = [double for double in doubles if double._needs_grad]
         for double in doubles:
-            double.first_value.var.name = _symbol(double.name) or (
-                "parameter" if double._needs_grad else None
-            )
+            double.first_value.variable.name = _symbol(double.name) or ("parameter" if double._needs_grad else None)
             if not double._needs_grad:
-                double.first_value.var.value = double.first_value._value
+                double.first_value.variable.value = double.first_value._value
         self.name_arguments()
         self.name_results(out)
         targets = variables + self.parameters
@@ -73,13 +69,13 @@ class Explanation(Writer):
         for tensor, g in sweep([(out, self.trace.constant(np.ones(out.shape, out.dtype)))]):
             found[tensor._order] = g
             of = self.var(tensor)
-            if (var := self.trace.constant(g).var).name is None and var.op is not None and of.name:
+            if (var := self.trace.constant(g).variable).name is None and var.op is not None and of.name:
                 var.name = f"d_{of.name}"
         gradients = [found.get(x._order, np.zeros(x.shape, x.dtype)) for x in targets]
-        return self.var(out), [self.trace.constant(g).var for g in gradients]
+        return self.var(out), [self.trace.constant(g).variable for g in gradients]
 
     def var(self, x: Any) -> Var:
-        return self.trace.constant(x._value if isinstance(x, Tensor) else x).var
+        return self.trace.constant(x._value if isinstance(x, Tensor) else x).variable
 
     def name_arguments(self) -> None:
         for name, tree in self.arguments:
@@ -100,9 +96,7 @@ class Explanation(Writer):
             if var.name is None and var.op is not None and not var.is_view and var.op.name not in _OBVIOUS:
                 var.name = node.op.name
             if node.op.prepare is not None:
-                for name, x in zip(
-                    argument_names(node.op.forward, len(node.values)), node.values, strict=True
-                ):
+                for name, x in zip(argument_names(node.op.forward, len(node.values)), node.values, strict=True):
                     if (part := self.var(x)).op is not None and part.name is None and not name[1:].isdigit():
                         part.name = name
 
@@ -122,9 +116,7 @@ class Explanation(Writer):
         if isinstance(tree, (Tensor, Traced)):
             return [f"{self.name(self.var(tree))} = {where}"]
         if type(tree) in (int, bool, str, type(None)):
-            return [
-                f"if {where} != {tree!r}: raise ValueError({f'this code was written for {where} = {tree!r}'!r})"
-            ]
+            return [f"if {where} != {tree!r}: raise ValueError({f'this code was written for {where} = {tree!r}'!r})"]
         return []
 
     def module(self) -> str:

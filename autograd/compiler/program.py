@@ -54,9 +54,7 @@ def prune(body: Sequence[Var], inputs: Sequence[Var], outputs: Sequence[Var]) ->
     for var in reversed(body):
         if var in needed or var.op is EXPECT:
             needed.update((var, *var.args))
-    return Program(
-        [var for var in inputs if var in needed], [var for var in body if var in needed], list(outputs)
-    )
+    return Program([var for var in inputs if var in needed], [var for var in body if var in needed], list(outputs))
 
 
 def copy_of(var: Var) -> Var:

@@ -110,9 +110,7 @@ class Writer:
                 lines[var] = f"{self.name(var)} = {expression}"
         return lines
 
-    def function(
-        self, program: Program, lines: Sequence[str], results: str
-    ) -> tuple[Callable[..., Any], str]:
+    def function(self, program: Program, lines: Sequence[str], results: str) -> tuple[Callable[..., Any], str]:
         head = f"def program({', '.join(self.text[var] for var in program.inputs)}):"
         source = "\n    ".join([head, *lines, f"return {results}"]) + "\n"
         return define_function(source, "program", self.namespace), source

@@ -5,6 +5,7 @@ may be a `Traced`, and the engine and the rules then work as ever, so the backwa
 """
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..arrays import NUMBERS, snapshot
 from ..caller import show_position, user_position
 from ..mode import TraceError, current, outside_trace, using
-from ..operand import Operand, Shape, Value
+from ..operand import Operand, Value
 from ..ops.shape import broadcast, cast
 from ..primitive import Primitive
 from ..tensor import Tensor, next_order
@@ -21,43 +22,33 @@ from .program import EXPECT, ITEM, Var
 _VALUE_CURE = "Use np.where in place of a branch, or return the Tensor and read it outside"
 
 
+def _trace() -> "Trace":
+    trace: Trace = current().trace
+    return trace
+
+
 class Traced(Operand):
     """Stands in for an ndarray, a NumPy scalar or a Python float, and carries that example value."""
 
-    __slots__ = ("shared", "var")
+    __slots__ = ("shared", "variable")
 
     def __init__(self, var: Var, example: Value, shared: bool = False) -> None:
-        self.var, self._value = var, example
+        self.variable, self._value = var, example
         self.shared = shared  # another array has this memory, so an update in place would have to show there
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:  # so that the user's isinstance tests take the same branch as without jit
         return type(self._value)
 
-    @property
-    def shape(self) -> Shape:
-        return self.var.shape
+    shape, dtype, size = (property(attrgetter(f"variable.{name}")) for name in ("shape", "dtype", "size"))
+    ndim = property(lambda self: len(self.shape))
 
-    @property
-    def dtype(self) -> Any:
-        return self.var.dtype
+    def copy(self, order: str = "C") -> "Traced":
+        return Traced(self.variable, self._value)
 
-    @property
-    def ndim(self) -> int:
-        return len(self.var.shape)
-
-    @property
-    def size(self) -> int:
-        return self.var.size
-
-    def copy(self, order: str = "C") -> "Traced":  # type: ignore[override]
-        return Traced(self.var, self._value)
-
-    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:
         np.zeros((), self.dtype).astype(dtype, casting=casting)  # NumPy's own check
-        return (
-            self if not (copy or self.var.weak) and dtype == self.dtype else cast(self, dtype=np.dtype(dtype))
-        )
+        return self if not (copy or self.variable.weak) and dtype == self.dtype else cast(self, dtype=np.dtype(dtype))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if all(x.__class__ in NUMBERS for x in args):  # unlike an operator, a ufunc gives a NumPy scalar
@@ -68,35 +59,32 @@ class Traced(Operand):
         return self._leave(f"{what} needs a value that changes from call to call", _VALUE_CURE)
 
     def _leave(self, what: str, cure: str) -> Value:
-        if self.var.value is not None:
+        if self.variable.value is not None:
             return self._value
-        if self.var.weak:  # a float argument or setting: compile for this very value
-            return current().trace.pin(self)
-        current().trace.refuse(what, cure)
+        if self.variable.weak:  # a float argument or setting: compile for this very value
+            return _trace().pin(self)
+        _trace().refuse(what, cure)
 
     def _in_place(self, op: Any, other: Any) -> Any:
         if type(self._value) is not np.ndarray:
             return op(self, other)
         if self.shared or isinstance(other, Tensor):
-            current().trace.refuse("an ndarray was changed in place", "Write `a = a + b`, not `a += b`")
+            _trace().refuse("an ndarray was changed in place", "Write `a = a + b`, not `a += b`")
         result = op(self, other).astype(self.dtype, casting="same_kind", copy=False)
         if result.shape != self.shape:
-            raise ValueError(
-                f"a result of shape {result.shape} does not fit in place into shape {self.shape}"
-            )
-        self.var, self._value = result.var, np.asarray(result._value)
+            raise ValueError(f"a result of shape {result.shape} does not fit in place into shape {self.shape}")
+        self.variable, self._value = result.variable, np.asarray(result._value)
         return self
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        current().trace.refuse("an item was assigned", "Build the result with np.where or np.concatenate")
-        raise AssertionError
+        _trace().refuse("an item was assigned", "Build the result with np.where or np.concatenate")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._value, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
         return getattr(self._concrete(f".{name}"), name)
 
-    def __hash__(self) -> int:  # type: ignore[override]
+    def __hash__(self) -> int:
         return hash(self._concrete("hash()"))
 
     def __round__(self, digits: int | None = None) -> Any:
@@ -115,10 +103,10 @@ _UNREAD: Any = object()
 class Double(Tensor):
     """What a trace works on in place of an outside Tensor, which therefore stays as it was."""
 
-    __slots__ = ("first_grad", "first_value", "last_grad", "original", "trace")
+    __slots__ = ("first_grad", "first_value", "last_grad", "original", "owner")
 
     def __init__(self, original: Tensor, trace: "Trace") -> None:
-        self.original, self.trace = original, trace
+        self.original, self.owner = original, trace
         self.first_value = self._value = trace.input(original._read())
         self.first_grad = self.last_grad = _UNREAD  # a step that starts with zero_grad never reads it
         self._lent = self._node = None
@@ -128,13 +116,13 @@ class Double(Tensor):
     def _grad(self) -> Value:
         if self.last_grad is _UNREAD:
             g = self.original._gradient()
-            self.first_grad = self.last_grad = None if g is None else self.trace.input(g)
+            self.first_grad = self.last_grad = None if g is None else self.owner.input(g)
         return self.last_grad
 
     @_grad.setter
     def _grad(self, g: Value) -> None:
         if self.original._node is not None:
-            self.trace.refuse(
+            self.owner.refuse(
                 "backward() reached a Tensor that was computed outside the compiled function",
                 "Move that computation inside, or pass t.detach()",
             )
@@ -149,10 +137,9 @@ class Double(Tensor):
         if self.last_grad is _UNREAD:
             return False
         last = self._gradient()
-        return not (
-            last is self.first_grad
-            or (type(last) is type(self.first_grad) is Traced and last.var is self.first_grad.var)
-        )
+        if type(last) is Traced and type(self.first_grad) is Traced:
+            return last.variable is not self.first_grad.variable
+        return last is not self.first_grad
 
 
 class Trace:
@@ -208,12 +195,8 @@ class Trace:
             return value
         if type(value) not in NUMBERS:
             value = snapshot(value)
-        small = np.size(value) <= 1024
-        key = (
-            (type(value), np.shape(value), np.asarray(value).dtype, np.asarray(value).tobytes())
-            if small
-            else id(value)
-        )
+        array = np.asarray(value)  # equal large arrays already share one snapshot
+        key = (type(value), array.shape, array.dtype, array.tobytes()) if array.size <= 4096 else id(value)
         return Traced(self._known.setdefault(key, _like(value, value=value)), value)
 
     def expect(self, condition: Value) -> bool:
@@ -224,7 +207,7 @@ class Trace:
         return holds
 
     def pin(self, x: Traced) -> Value:
-        self._add(EXPECT, [x.var], {"value": x._value}, None)
+        self._add(EXPECT, [x.variable], {"value": x._value}, None)
         return x._value
 
     def call(self, op: Primitive, values: Sequence[Value], static: dict[str, Any]) -> Value:
@@ -235,8 +218,8 @@ class Trace:
             return op.forward(*[v if type(v) in NUMBERS else self.constant(v) for v in values], **static)
         operands = [self.constant(value) for value in values]
         if op.kind != "elementwise" and op is not cast and not opaque:
-            operands = [x.astype(x.dtype) if x.var.weak else x for x in operands]
-        args = [x.var for x in operands]
+            operands = [x.astype(x.dtype) if x.variable.weak else x for x in operands]
+        args = [x.variable for x in operands]
         if _shape_depends_on_values(op, args):
             self.refuse(
                 "a boolean mask or np.nonzero gives a shape that depends on values",
@@ -250,24 +233,20 @@ class Trace:
             raise
         if isinstance(example, tuple):
             whole = self._add(op, args, static, None)
-            return tuple(
-                Traced(self._add(ITEM, [whole], {"k": k}, part), part) for k, part in enumerate(example)
-            )
+            return tuple(Traced(self._add(ITEM, [whole], {"k": k}, part), part) for k, part in enumerate(example))
         result = Traced(self._simplest(op, args, static, example), example)
         if op.kind == "moves" and op is not cast and type(example) is np.ndarray and example.base is not None:
             result.shared = operands[0].shared = True
-        return self.pin(result) if result.var.weak and type(example) is not float else result
+        return self.pin(result) if result.variable.weak and type(example) is not float else result
 
     def _simplest(self, op: Primitive, args: list[Var], static: dict[str, Any], example: Value) -> Var:
         """A variable for this result: a constant or an operand where that is the same thing."""
         if all(arg.value is not None for arg in args) and not op.custom and op is not broadcast:
-            return self.constant(example).var
+            return self.constant(example).variable
         unchanged = []
         if op.name in ("astype", "reshape", "broadcast_to") or (op.name == "sum" and static["keepdims"]):
             unchanged = args
-        elif (
-            op.name == "transpose" and args[0].op is op and static["axes"] == (1, 0) == args[0].static["axes"]
-        ):
+        elif op.name == "transpose" and args[0].op is op and static["axes"] == (1, 0) == args[0].static["axes"]:
             unchanged = list(args[0].args)
         elif op.name == "multiply":
             unchanged = [x for x, factor in (args, args[::-1]) if _is_one(factor)]
@@ -300,6 +279,4 @@ def _is_one(var: Var) -> bool:
 def _shape_depends_on_values(op: Primitive, args: list[Var]) -> bool:
     if op.custom or op.name not in ("index", "nonzero"):
         return False
-    return any(
-        x.value is None and (op.name == "nonzero" or x.dtype == bool) for x in args[op.name == "index" :]
-    )
+    return any(x.value is None and (op.name == "nonzero" or x.dtype == bool) for x in args[op.name == "index" :])

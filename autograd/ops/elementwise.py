@@ -84,28 +84,16 @@ def _per_radius_squared(z: Value, x: Value, y: Value) -> Value:
 
 
 ufunc(np.power, _power_base, _power_exponent)
-ufunc(
-    np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x)
-)
-ufunc(
-    np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x)
-)
-ufunc(
-    np.hypot,
-    lambda g, out, x, y: g * (x / (out + (out == 0))),
-    lambda g, out, x, y: g * (y / (out + (out == 0))),
-)
+ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
+ufunc(np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x))
+ufunc(np.hypot, lambda g, out, x, y: g * (x / (out + (out == 0))), lambda g, out, x, y: g * (y / (out + (out == 0))))
 ufunc(
     np.arctan2,
     lambda g, out, y, x: g * _per_radius_squared(x, x, y),
     lambda g, out, y, x: -g * _per_radius_squared(y, x, y),
 )
-for _function, _exp in ((np.logaddexp, np.exp), (np.logaddexp2, np.exp2)):
-    ufunc(
-        _function,
-        lambda g, out, x, y, exp=_exp: _logistic(g, x, y, exp),
-        lambda g, out, x, y, exp=_exp: _logistic(g, y, x, exp),
-    )
+ufunc(np.logaddexp, lambda g, out, x, y: _logistic(g, x, y, np.exp), lambda g, out, x, y: _logistic(g, y, x, np.exp))
+ufunc(np.logaddexp2, lambda g, out, x, y: _logistic(g, x, y, np.exp2), lambda g, out, x, y: _logistic(g, y, x, np.exp2))
 
 _where = define(
     "where",
@@ -171,9 +159,7 @@ def _number(x: Any) -> Value:
 
 
 @implements(np.clip)
-def clip(
-    a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None
-) -> Value:
+def clip(a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None) -> Value:
     for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
         if bound is not None:
             a = limit(a, bound)
@@ -181,9 +167,7 @@ def clip(
 
 
 @implements(np.nan_to_num)
-def nan_to_num(
-    x: Value, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
-) -> Value:
+def nan_to_num(x: Value, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
     only("nan_to_num", "copy", copy, True)
     if x.dtype.kind != "f":
         return x.copy()

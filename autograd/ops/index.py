@@ -26,9 +26,7 @@ def fill(template: Template, arrays: Sequence[Value]) -> tuple[Any, ...]:
     return tuple([next(remaining) if item is ARRAY else item for item in template])
 
 
-def pieces_of(
-    operands: Sequence[Value], templates: Sequence[Template]
-) -> Iterator[tuple[Template, Value, Any]]:
+def pieces_of(operands: Sequence[Value], templates: Sequence[Template]) -> Iterator[tuple[Template, Value, Any]]:
     """Regroup scatter_add's flat operands as (template, gradient, index arrays)."""
     start = 0
     for template in templates:
@@ -48,9 +46,7 @@ def scatter_add(shape, *pieces):  # type: ignore[no-untyped-def]
             len(index) == 1 and index[0].dtype != bool and values.size
         ):  # whole rows: np.add.at is far quicker on flat indices
             width = total[0].size
-            flat = (
-                index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
-            )
+            flat = index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
             np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
         else:
             np.add.at(total, index, values)
@@ -73,9 +69,7 @@ def _scatter_forward(*operands: Value, shape: Shape, templates: Sequence[Templat
 
 
 def _scatter_source(*operands: str, shape: Shape, templates: Sequence[Template]) -> str:
-    pieces = (
-        f"(np.index_exp[{_index_source(t, arrays)}], {g})" for t, g, arrays in pieces_of(operands, templates)
-    )
+    pieces = (f"(np.index_exp[{_index_source(t, arrays)}], {g})" for t, g, arrays in pieces_of(operands, templates))
     return f"scatter_add({shape}, {', '.join(pieces)})"
 
 
@@ -93,9 +87,7 @@ _index = define(
     source=lambda x, *arrays, template: f"{x}[{_index_source(template, arrays)}]",
     kind="moves",
 )
-_scatter = define(
-    "scatter_add", _scatter_forward, _scatter_rule, source=_scatter_source, kind="moves", variadic=True
-)
+_scatter = define("scatter_add", _scatter_forward, _scatter_rule, source=_scatter_source, kind="moves", variadic=True)
 
 
 @implements("scatter_add")
@@ -119,9 +111,7 @@ def getitem(x: Value, index: Any) -> Value:
             if array.size == 0 and not isinstance(item, np.ndarray | Operand):
                 array = array.astype(np.intp)  # an empty list
             if array.dtype.kind == "f":
-                raise IndexError(
-                    f"an index must hold integers or booleans, not {array.dtype}; use .astype(int)"
-                )
+                raise IndexError(f"an index must hold integers or booleans, not {array.dtype}; use .astype(int)")
             arrays.append(array)
             item = ARRAY
         template.append(item)
@@ -172,7 +162,7 @@ def diag(v: Value, k: int = 0) -> Value:
 
 
 def _triangle(m: Value, k: int) -> Value:
-    return np.tri(*m.shape[-2:], k=k, dtype=bool)  # type: ignore[misc]
+    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
 
 
 implements(np.tril)(lambda m, k=0: np.where(_triangle(m, k), m, m.dtype.type(0)))

@@ -68,9 +68,7 @@ _inv = define("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, sour
 _pinv = define("pinv", np.linalg.pinv, _pinv_rule, source="np.linalg.pinv({0}, {rcond})")
 _cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule, source="np.linalg.cholesky({0})")
 _cofactors = define("cofactors", cofactors, _cofactors_rule, source="cofactors({0})")
-_det = define(
-    "det", np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), source="np.linalg.det({0})"
-)
+_det = define("det", np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), source="np.linalg.det({0})")
 
 implements(np.linalg.inv)(lambda a: _inv(a))
 implements(np.linalg.det)(lambda a: _det(a))
@@ -144,15 +142,16 @@ _svd = _factorisation(
     ("right_vectors", lambda g, out, a, u, s, vh: _left_vectors_rule(g.mT, vh.mT, s, u.mT).mT),
 )
 
-implements(np.linalg.slogdet)(lambda a: SlogdetResult(*_slogdet(a)))
-implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO).eigenvalues)
-implements(np.linalg.svdvals)(lambda x: _svd(x)[1])
-
 
 @implements(np.linalg.eigh)
 def eigh(a: Value, UPLO: str = "L") -> EighResult:
     only("linalg.eigh", "UPLO", UPLO.upper(), "L", "U")
     return EighResult(*_eigh(a if UPLO.upper() == "L" else a.mT))
+
+
+implements(np.linalg.slogdet)(lambda a: SlogdetResult(*_slogdet(a)))
+implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO).eigenvalues)
+implements(np.linalg.svdvals)(lambda x: _svd(x)[1])
 
 
 @implements(np.linalg.svd)
@@ -172,9 +171,7 @@ def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
         result = root(np.square(x).sum(axes))
     else:
         result = (
-            _vector_norm(abs(x), ord, axes)
-            if len(axes) == 1
-            else _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)
+            _vector_norm(abs(x), ord, axes) if len(axes) == 1 else _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)
         )
     return np.expand_dims(result, axes_of(x, axes)) if keepdims else result
 

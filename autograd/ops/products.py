@@ -120,9 +120,7 @@ def _plan(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, l
         terms.append(term.replace("...", spare[:hidden][::-1]))
         longest = max(longest, hidden)
     if not arrow:
-        output = "..." + "".join(
-            sorted(c for c, times in Counter(inputs).items() if times == 1 and c.isalpha())
-        )
+        output = "..." + "".join(sorted(c for c, times in Counter(inputs).items() if times == 1 and c.isalpha()))
     return terms, output.replace("...", spare[:longest][::-1]), path
 
 
@@ -131,9 +129,7 @@ def _summed(x: Value, letters: str, keep: str) -> tuple[Value, str]:
     for letter in letters:
         while (first := letters.index(letter)) != (last := letters.rindex(letter)):
             if x.shape[first] != x.shape[last]:
-                raise ValueError(
-                    f"np.einsum repeats '{letter}' on axes of different sizes in shape {x.shape}"
-                )
+                raise ValueError(f"np.einsum repeats '{letter}' on axes of different sizes in shape {x.shape}")
             x = np.diagonal(x, 0, first, last)
             letters = letters[:first] + letters[first + 1 : last] + letters[last + 1 :] + letter
     if axes := tuple(k for k, letter in enumerate(letters) if letter not in keep):
@@ -152,9 +148,7 @@ def _contract(a: Value, of_a: str, b: Value, of_b: str, keep: str) -> tuple[Valu
     def matrices(x: Value, letters: str, *groups: list[str]) -> Value:
         full = tuple(size[c] for c in letters)
         x = x if x.shape == full else np.broadcast_to(x, full)
-        return _grouped(
-            x, *([letters.index(c) for c in group] for group in ((batch, *groups) if batch else groups))
-        )
+        return _grouped(x, *([letters.index(c) for c in group] for group in ((batch, *groups) if batch else groups)))
 
     a, b = matrices(a, of_a, rows, summed), matrices(b, of_b, summed, columns)
     letters = "".join(batch + rows + columns)
@@ -173,9 +167,7 @@ def einsum(subscripts: str, *operands: Value, optimize: Any = False) -> Value:
         (x, letters), *others = [pending.pop(k) for k in sorted(step, reverse=True)][::-1]
         while others:
             y, of_y = others.pop()
-            x, letters = _contract(
-                x, letters, y, of_y, output + "".join(term for _, term in pending + others)
-            )
+            x, letters = _contract(x, letters, y, of_y, output + "".join(term for _, term in pending + others))
         pending.append((x, letters))
     x, letters = _summed(*pending[0], output)
     return x if letters == output else x.transpose([letters.index(c) for c in output])

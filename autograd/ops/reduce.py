@@ -36,7 +36,7 @@ def total(x: Value, axis: Any, keepdims: bool = False) -> Value:
         if axis in (-1, 1, (1,)) and x.shape[1] <= 128:  # on longer rows NumPy's pairwise sum is more exact
             sums = x.dot(_ones(x.shape[1], x.dtype))
             return sums[:, None] if keepdims else sums
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload,unused-ignore]
 
 
 def _reduction(name: str, function: np.ufunc, *rules: Any, **options: Any) -> Primitive:
@@ -132,9 +132,7 @@ def average(a: Value, axis: Any = None, weights: Value = None, *, keepdims: bool
         axes = () if axis is None else normalize_axis_tuple(axis, a.ndim)
         if axis is None or weights.shape != tuple(a.shape[k] for k in axes):
             raise ValueError(f"weights of shape {weights.shape} do not fit shape {a.shape} along axis={axis}")
-        weights = weights.transpose(np.argsort(axes)).reshape(
-            [n if k in axes else 1 for k, n in enumerate(a.shape)]
-        )
+        weights = weights.transpose(np.argsort(axes)).reshape([n if k in axes else 1 for k, n in enumerate(a.shape)])
     return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
 
@@ -208,9 +206,7 @@ def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Va
     axis = normalize_axis_index(axis, a.ndim)
     if n and (prepend is not None or append is not None):
         edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        pieces = [
-            x if np.ndim(x) else np.broadcast_to(x, edge) for x in (prepend, a, append) if x is not None
-        ]
+        pieces = [x if np.ndim(x) else np.broadcast_to(x, edge) for x in (prepend, a, append) if x is not None]
         a = concatenate(pieces, axis)
     for _ in range(n):
         later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
@@ -222,9 +218,7 @@ def _position_of(function: Any) -> None:
     name = function.__name__
     op = define(name, function, source=f"np.{name}({{0}}, {{axis}}, keepdims={{keepdims}})")
     implements(function)(
-        lambda a, axis=None, *, keepdims=False: op(
-            a, axis=axis if axis is None else int(axis), keepdims=bool(keepdims)
-        )
+        lambda a, axis=None, *, keepdims=False: op(a, axis=axis if axis is None else int(axis), keepdims=bool(keepdims))
     )
 
 

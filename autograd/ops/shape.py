@@ -51,11 +51,7 @@ _transpose = define(
     kind="moves",
 )
 broadcast = define(
-    "broadcast_to",
-    _broadcast_forward,
-    lambda g, out, x, shape: g,
-    source="np.broadcast_to({0}, {shape})",
-    kind="moves",
+    "broadcast_to", _broadcast_forward, lambda g, out, x, shape: g, source="np.broadcast_to({0}, {shape})", kind="moves"
 )
 _concatenate = define(
     "concatenate",
@@ -159,9 +155,7 @@ def stack(arrays: Any, axis: int = 0) -> Value:
 implements(np.vstack)(lambda tup: concatenate(map(np.atleast_2d, tup), 0))
 implements(np.dstack)(lambda tup: concatenate(map(np.atleast_3d, tup), 2))
 implements(np.hstack)(lambda tup: concatenate(map(np.atleast_1d, tup), int(np.ndim(tup[0]) > 1)))
-implements(np.column_stack)(
-    lambda tup: concatenate([x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in tup], 1)
-)
+implements(np.column_stack)(lambda tup: concatenate([x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in tup], 1))
 implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
 
 
@@ -173,9 +167,7 @@ def _split(function: Any, ary: Value, sections: Any, axis: int) -> list[Value]:
     return [ary[along(axis, slice(start, stop))] for start, stop in pairwise([0, *sections, None])]
 
 
-implements(np.split)(
-    lambda ary, indices_or_sections, axis=0: _split(np.split, ary, indices_or_sections, axis)
-)
+implements(np.split)(lambda ary, indices_or_sections, axis=0: _split(np.split, ary, indices_or_sections, axis))
 implements(np.array_split)(
     lambda ary, indices_or_sections, axis=0: _split(np.array_split, ary, indices_or_sections, axis)
 )
@@ -236,11 +228,9 @@ def pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_values
     only("pad", "mode", mode, "constant")
     widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2))
     fills = np.broadcast_to(as_operand(constant_values).astype(array.dtype), (array.ndim, 2))
-    for axis in np.flatnonzero(widths.any(axis=1)):
+    for axis in np.flatnonzero(widths.any(axis=1)).tolist():
         before, after = (
-            np.broadcast_to(
-                fills[axis, side], (*array.shape[:axis], widths[axis, side], *array.shape[axis + 1 :])
-            )
+            np.broadcast_to(fills[axis, side], (*array.shape[:axis], widths[axis, side], *array.shape[axis + 1 :]))
             for side in (0, 1)
         )
         array = concatenate([before, array, after], axis)
@@ -280,9 +270,7 @@ def full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = No
     return wrap(full.copy()) if isinstance(a, Tensor) and not isinstance(full, Tensor) else full.copy()
 
 
-implements(np.zeros_like, np.empty_like)(
-    lambda a, dtype=None, *, shape=None: full_like(a, 0, dtype, shape=shape)
-)
+implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: full_like(a, 0, dtype, shape=shape))
 implements(np.ones_like)(lambda a, dtype=None, *, shape=None: full_like(a, 1, dtype, shape=shape))
 
 

@@ -20,9 +20,7 @@ def _allocate(var: Var) -> Any:
         return np.empty(var.shape, var.dtype)
     # Aligned for vector loads. The base is no ndarray, so views refer to this array and show in its count.
     memory = bytearray(size + _CACHE_LINE)
-    return np.ndarray(
-        var.shape, var.dtype, memory, -np.frombuffer(memory, np.uint8).ctypes.data % _CACHE_LINE
-    )
+    return np.ndarray(var.shape, var.dtype, memory, -np.frombuffer(memory, np.uint8).ctypes.data % _CACHE_LINE)
 
 
 _IDLE = sum(map(getrefcount, (np.empty(0),)))  # the count of an array that only its tuple holds
@@ -53,7 +51,5 @@ class Buffers:
             outputs = ()
         if sum(map(getrefcount, outputs)) != self._idle:
             counts = [*map(getrefcount, outputs)] or [0] * len(self._outputs)
-            outputs = tuple(
-                outputs[k] if counts[k] == _IDLE else _allocate(var) for k, var in enumerate(self._outputs)
-            )
+            outputs = tuple(outputs[k] if counts[k] == _IDLE else _allocate(var) for k, var in enumerate(self._outputs))
         return scratch, outputs

@@ -4,30 +4,26 @@ Over the whole float range, exp is within 2 units in the last place and tanh wit
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit
 
+Function = Callable[[Any], Any]
+
 
 def _functions(real: Any, integer: Any, degree: int) -> dict[str, Any]:
     info = np.finfo(real)
     mantissa, bias = integer(info.nmant), integer(info.maxexp - 1)
-    lowest, highest = (
-        real((info.minexp - info.nmant - 2) * math.log(2)),
-        real((info.maxexp + 1) * math.log(2)),
-    )
+    lowest, highest = (real((info.minexp - info.nmant - 2) * math.log(2)), real((info.maxexp + 1) * math.log(2)))
     # ln 2 in two parts, the first so short that its product with any exponent is exact
     ln2_high, ln2_low, log2e = real(0.693359375), real(-2.1219444005469058277e-4), real(1 / math.log(2))
     taylor = tuple(real(1 / math.factorial(k)) for k in range(degree, 0, -1))
     rounder = real(1.5 * 2.0**info.nmant)  # adding it leaves the nearest integer in the lowest bits
     rounder_bits, zero, one, two, flat = rounder.view(integer), real(0), real(1), real(2), real(40)
-    inline = njit(
-        forceinline=True,
-        fastmath={"contract"},
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
+    inline: Callable[[Function], Function] = njit(
+        forceinline=True, fastmath={"contract"}, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
     )
 
     @inline

@@ -26,9 +26,7 @@ def schedule(program: Program, layout: Layout) -> list[Step] | None:
     work = [var for var in program.body if not layout.is_view(var)]
     fusable = {var for var in work if formula(var)}
     others = {
-        var: Step([var], product(var, layout) or standalone(var, layout) or [])
-        for var in work
-        if var not in fusable
+        var: Step([var], product(var, layout) or standalone(var, layout) or []) for var in work if var not in fusable
     }
     best, lowest = None, _MAX_LINES
     for limit in _OPS_PER_LOOP:
@@ -36,9 +34,7 @@ def schedule(program: Program, layout: Layout) -> list[Step] | None:
         home = {var: k for k, group in enumerate(groups) for var in group}
         stored = {layout[arg].root for var in work for arg in var.args if home.get(arg) != home[var]}
         stored.update(program.outputs)
-        steps = [
-            others.get(group[0]) or Step(group, [elementwise(group, stored, layout)]) for group in groups
-        ]
+        steps = [others.get(group[0]) or Step(group, [elementwise(group, stored, layout)]) for group in groups]
         sources = {kernel.source for step in steps for kernel in step.kernels}
         cost = sum(_LINES_PER_KERNEL + source.count("\n") for source in sources)
         if cost < lowest:

@@ -73,9 +73,7 @@ class Layout(dict[Var, Place]):
         if op.name == "index":
             return source.indexed(var.static["template"])
         if op.name == "sliding_window_view":
-            return source._replace(
-                shape=var.shape, strides=(*source.strides, source.strides[var.static["axis"]])
-            )
+            return source._replace(shape=var.shape, strides=(*source.strides, source.strides[var.static["axis"]]))
         return source.view(lambda x: op.forward(x, **var.static))
 
     def is_view(self, var: Var) -> bool:

@@ -68,35 +68,22 @@ class Kernel:
         """Loop headers over `shape`, and each place's index in them. Axes that run on are merged."""
         axes: list[tuple[int, Shape]] = []
         for n, *strides in zip(shape, *(place.strides for place in places), strict=True):
-            if (
-                n > 1
-                and axes
-                and all(outer == n * inner for outer, inner in zip(axes[-1][1], strides, strict=True))
-            ):
+            if n > 1 and axes and all(outer == n * inner for outer, inner in zip(axes[-1][1], strides, strict=True)):
                 axes[-1] = (axes[-1][0] * n, tuple(strides))
             elif n > 1:
                 axes.append((n, tuple(strides)))
         headers = [f"for {letter}{k} in range({n}):" for k, (n, _) in enumerate(axes)]
-        terms = [
-            [(f"{letter}{k}", strides[j]) for k, (_, strides) in enumerate(axes)] for j in range(len(places))
-        ]
-        return headers, [
-            " + ".join(i if s == 1 else f"{s} * {i}" for i, s in term if s) or "0" for term in terms
-        ]
+        terms = [[(f"{letter}{k}", strides[j]) for k, (_, strides) in enumerate(axes)] for j in range(len(places))]
+        return headers, [" + ".join(i if s == 1 else f"{s} * {i}" for i, s in term if s) or "0" for term in terms]
 
     def finish(self, lines: list[str]) -> "Kernel":
-        signature = ", ".join(
-            f"p{k}: {_in_memory(root.dtype).name}" for k, (root, _) in enumerate(self.pointers)
-        )
+        signature = ", ".join(f"p{k}: {_in_memory(root.dtype).name}" for k, (root, _) in enumerate(self.pointers))
         self.source = "\n".join(_nest([f"def kernel({signature}):"], [*lines, "return 0"]))
         return self
 
 
 def _nest(headers: list[str], body: list[str]) -> list[str]:
-    return [
-        *("    " * k + header for k, header in enumerate(headers)),
-        *("    " * len(headers) + x for x in body),
-    ]
+    return [*("    " * k + header for k, header in enumerate(headers)), *("    " * len(headers) + x for x in body)]
 
 
 def _in_memory(dtype: Any) -> Any:
@@ -115,16 +102,12 @@ def _cast(text: str, given: Any, wanted: Any) -> str:
 
 
 def _axes(place: Place, axes: Sequence[int]) -> Place:
-    return place._replace(
-        shape=tuple(place.shape[k] for k in axes), strides=tuple(place.strides[k] for k in axes)
-    )
+    return place._replace(shape=tuple(place.shape[k] for k in axes), strides=tuple(place.strides[k] for k in axes))
 
 
 def _is_loopable(var: Var) -> bool:
     arrays = var.args if var.op is EXPECT else (var, *var.args)
-    return not (var.op is None or var.op.custom or var.weak) and all(
-        x.dtype in _DTYPES and x.size for x in arrays
-    )
+    return not (var.op is None or var.op.custom or var.weak) and all(x.dtype in _DTYPES and x.size for x in arrays)
 
 
 def formula(var: Var) -> tuple[str, Sequence[Any]] | None:
@@ -146,9 +129,7 @@ def formula(var: Var) -> tuple[str, Sequence[Any]] | None:
     dtypes = ufunc.resolve_dtypes((*given, None))[:-1]
     kind, name = dtypes[0].kind, ufunc.__name__
     small = last.value if last.size == 1 and last.value is not None else np.nan
-    exact = kind not in "iu" or all(
-        np.array(x.value).astype(dtypes[0]) == x.value for x in var.args if x.weak
-    )
+    exact = kind not in "iu" or all(np.array(x.value).astype(dtypes[0]) == x.value for x in var.args if x.weak)
     if len(set(dtypes)) > 1 or dtypes[0] not in _DTYPES or not exact:
         return None
     if name == "power" and kind == "f" and small in range(1, 9):
@@ -160,9 +141,7 @@ def formula(var: Var) -> tuple[str, Sequence[Any]] | None:
         or (name in _C_LIBRARY and kind == "f" and var.size <= _C_LIBRARY_UP_TO)
         or (name.endswith("_shift") and small in range(8 * dtypes[0].itemsize))
     ):
-        text = str(
-            var.op.source
-        )  # the same text as in NumPy source; Numba widens integers, so cast those back
+        text = str(var.op.source)  # the same text as in NumPy source; Numba widens integers, so cast those back
         return text if kind == "f" or name in _COMPARISONS else _cast(f"({text})", None, var.dtype), dtypes
     return None
 
@@ -205,9 +184,7 @@ def _reduce(var: Var, name: str, layout: Layout) -> list[Kernel] | None:
     out, x = kernel.pointer(target), kernel.pointer(source)
     outer, (to, row) = kernel.loops(target.shape, [target, _axes(source, kept)])
     inner, (column,) = kernel.loops(_axes(source, axes).shape, [_axes(source, axes)], "k")
-    across = (
-        bool(kept) and kept[-1] > max(axes, default=0) and source.shape[kept[-1]] > 1
-    )  # rows add up side by side
+    across = bool(kept) and kept[-1] > max(axes, default=0) and source.shape[kept[-1]] > 1  # rows add up side by side
     wide = np.dtype(np.float64) if name == "sum" and var.dtype.kind == "f" and not across else var.dtype
     element = kernel.load(source, f"{row} + {column}", wide)
     if name == "sum":  # the name `total` lets LLVM add in any order
@@ -247,8 +224,7 @@ def _pick(table: Place, arrays: Sequence[Place], rows: Place, statement: str) ->
             f"start += (j + {n} if j < 0 else j) * {stride}",
         ]
     line = statement.format(
-        table=f"{kernel.pointer(table)}[start + {of_table}]",
-        rows=f"{kernel.pointer(rows)}[{row} + {of_rows}]",
+        table=f"{kernel.pointer(table)}[start + {of_table}]", rows=f"{kernel.pointer(rows)}[{row} + {of_rows}]"
     )
     return kernel.finish(_nest(outer, body + _nest(inner, [line])))
 
@@ -287,7 +263,5 @@ def standalone(var: Var, layout: Layout) -> list[Kernel] | None:
     if name == "scatter_add" and var.dtype.kind == "f":
         return _scatter(var, layout)
     if name == "index" and _picks_rows(var.static["template"], var.args[1:]):
-        return [
-            _pick(layout[var.args[0]], [layout[x] for x in var.args[1:]], layout[var], "{rows} = {table}")
-        ]
+        return [_pick(layout[var.args[0]], [layout[x] for x in var.args[1:]], layout[var], "{rows} = {table}")]
     return None

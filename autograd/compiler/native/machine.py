@@ -45,9 +45,7 @@ def _toolchain() -> bytes:
     generators = b"".join(
         Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("fastmath", "products", "machine")
     )
-    return (
-        repr((version("numba"), version("llvmlite"), llvm.get_process_triple(), cpu())).encode() + generators
-    )
+    return repr((version("numba"), version("llvmlite"), llvm.get_process_triple(), cpu())).encode() + generators
 
 
 def symbol(kernel: Kernel) -> str:
@@ -104,9 +102,7 @@ def _compile(kernel: Kernel, name: str) -> tuple[bytes, bool]:
             thing.name = name
         elif not thing.is_declaration:
             thing.linkage = "internal"
-    return target.emit_object(module), not any(
-        need.startswith(("numba", "NRT", "Py", "_Z")) for need in needs
-    )
+    return target.emit_object(module), not any(need.startswith(("numba", "NRT", "Py", "_Z")) for need in needs)
 
 
 @lru_cache(maxsize=2048)
@@ -167,10 +163,7 @@ def link(runs: Sequence[Sequence[tuple[Kernel, Sequence[Address]]]]) -> list[Any
     """For each run of kernels, one function of a tuple of buffers that gives 0 unless a check failed."""
     kernels = {kernel.source: kernel for run in runs for kernel, _ in run}
     names = {source: symbol(kernel) for source, kernel in kernels.items()}
-    lines = [
-        f"declare i32 @{names[s]}({', '.join(['ptr'] * len(kernel.pointers))})"
-        for s, kernel in kernels.items()
-    ]
+    lines = [f"declare i32 @{names[s]}({', '.join(['ptr'] * len(kernel.pointers))})" for s, kernel in kernels.items()]
     for k, run in enumerate(runs):
         lines += _driver(f"run{k}", [(names[kernel.source], addresses) for kernel, addresses in run])
     with _lock:

@@ -72,7 +72,8 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
             argument.add_attribute("noalias")
         self.across = -(-plan.tile[1] // plan.lanes)
         self.sums = [[self.alloca(self.vector) for _ in range(self.across)] for _ in range(plan.tile[0])]
-        self.stack(*function.args[:3], axis=0)
+        a, b, c = function.args[:3]
+        self.stack(a, b, c, 0)
         self.ret(_LANE(0))
 
     def stack(self, a: Any, b: Any, c: Any, axis: int) -> None:
@@ -88,9 +89,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         plan = self.plan
         m, _, n = plan.shape[-3:]
         for j, width in self.blocks(n, plan.tile[1]):
-            counts = [
-                min(plan.lanes, width - start) for start in range(0, width, plan.lanes)
-            ]  # of used lanes
+            counts = [min(plan.lanes, width - start) for start in range(0, width, plan.lanes)]  # of used lanes
             strip, stride = self.at(b, (j, plan.b_strides[-1])), plan.b_strides[-2]
             if plan.repack:
                 strip, stride = self.pack(strip, counts)
@@ -114,10 +113,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         for total in (total for row in sums for total in row):
             self.store(self.vector(None), total)
         with self.loop(plan.shape[-2]) as step:
-            of_b = [
-                self.load_lanes(self.at(b, (step, b_stride), (v, plan.lanes)), n)
-                for v, n in enumerate(counts)
-            ]
+            of_b = [self.load_lanes(self.at(b, (step, b_stride), (v, plan.lanes)), n) for v, n in enumerate(counts)]
             for i, row in enumerate(sums):
                 element = self.load(self.at(a, (step, plan.a_strides[-1]), (i, plan.a_strides[-2])))
                 first = self.insert_element(self.vector(None), element, _LANE(0))
@@ -141,9 +137,7 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
         mask = ir.VectorType(_FLAG, lanes)([_FLAG(k < count) for k in range(lanes)])
         arguments = [*before, _LANE(self.align), mask, *after]
         name, signature = f"llvm.masked.{action}.v{lanes}f{self.plan.bits}.p0", [x.type for x in arguments]
-        return self.call(
-            self.module.declare_intrinsic(name, fnty=ir.FunctionType(result, signature)), arguments
-        )
+        return self.call(self.module.declare_intrinsic(name, fnty=ir.FunctionType(result, signature)), arguments)
 
     def at(self, pointer: Any, *terms: tuple[Any, int]) -> Any:
         """The pointer plus the sum of index times stride."""

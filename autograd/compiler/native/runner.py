@@ -27,9 +27,7 @@ def build(program: Program) -> tuple[Callable[..., Any], str]:
 
 def _share_scratch(steps: list[Step], layout: Layout, outputs: list[Var]) -> tuple[dict[Var, int], list[Var]]:
     """A scratch buffer for each intermediate result. One is used again after the last step that reads it."""
-    last_read = {
-        layout[arg].root: k for k, step in enumerate(steps) for var in step.results for arg in var.args
-    }
+    last_read = {layout[arg].root: k for k, step in enumerate(steps) for var in step.results for arg in var.args}
     slot_of: dict[Var, int] = {}
     slots: list[Var] = []
     free, freed_after = defaultdict(list), defaultdict(list)  # type: ignore[var-annotated]
@@ -37,12 +35,7 @@ def _share_scratch(steps: list[Step], layout: Layout, outputs: list[Var]) -> tup
     for k, step in enumerate(steps):
         written = {root for kernel in step.kernels for root, _ in kernel.pointers}
         for var in [*step.results, *(space for kernel in step.kernels for space in kernel.workspace)]:
-            if (
-                var not in skip
-                and var.dtype is not None
-                and not var.weak
-                and (var in written or not step.kernels)
-            ):
+            if var not in skip and var.dtype is not None and not var.weak and (var in written or not step.kernels):
                 if not (alike := free[var.shape, var.dtype]):
                     alike.append(len(slots))
                     slots.append(var)
@@ -125,12 +118,9 @@ class _Runner(source.Writer):
             name, passed = self.fresh("run"), {}  # type: ignore[var-annotated]
             kernels = [kernel for step in steps for kernel in step.kernels]
             runs[name] = [
-                (kernel, [self.address(*pointer, passed) for pointer in kernel.pointers])
-                for kernel in kernels
+                (kernel, [self.address(*pointer, passed) for pointer in kernel.pointers]) for kernel in kernels
             ]
-            self.code.append(
-                f"# kernels {', '.join(str(numbers.setdefault(k.source, len(numbers))) for k in kernels)}"
-            )
+            self.code.append(f"# kernels {', '.join(str(numbers.setdefault(k.source, len(numbers))) for k in kernels)}")
             arguments = ", ".join([*self.tuples, *map(self.operand, passed)])
             self.code.append(f"if {name}(({arguments})): raise ValueError('an input fails a check')")
         results = (
@@ -138,9 +128,7 @@ class _Runner(source.Writer):
             if self.outputs == self.program.outputs
             else ", ".join(map(self.operand, self.program.outputs))
         )
-        kept = self.fresh(
-            "results"
-        )  # taken before the buffers go back, or another thread would find them idle
+        kept = self.fresh("results")  # taken before the buffers go back, or another thread would find them idle
         self.code.append(f"{kept} = [{results}]")
         self.code.append(
             f"{self.buffers}.spare_scratch.append({scratch}); {self.buffers}.spare_outputs.append({outputs})"
