@@ -14,7 +14,7 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# SUITES is any of: main startup width families fit
+# SUITES is any of: main startup width families
 bench: .venv/examples .venv-peers/ready
 	$(BIN)/python -m compileall -q autograd nn
 	$(BIN)/python benchmarks/run.py $(SUITES)
