@@ -23,13 +23,13 @@ def as_operand(data: Any) -> Value:
             raise TypeError("masked arrays are not supported; use np.where or array.filled(value)")
         data = np.asarray(data)
     dtype = data.dtype
-    if dtype.kind in "fiub":
+    if dtype.char in "dfl?ebhiqBHILQ":
         return data if dtype.isnative else data.astype(dtype.newbyteorder("="))
     if dtype.kind == "O":  # what a DataFrame with columns of several types gives
         inferred = np.array(data.tolist())
         if inferred.dtype.kind in "fiub":
             return inferred
-    raise TypeError(f"dtype {dtype} is not supported; convert the data to real numbers first")
+    raise TypeError(f"dtype {dtype} is not supported; convert the data to float64 or integers first")
 
 
 def check_dtype(dtype: Any) -> None:

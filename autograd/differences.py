@@ -113,14 +113,14 @@ class Probe:
             e, claimed = self.estimate(part, h), self.claim(part)
             return float(np.nan_to_num(abs(e.left - claimed) + abs(e.right - claimed), nan=np.inf))
 
-        entries = np.arange(direction.size)
+        entries = np.flatnonzero(direction)
         while len(entries) > 1:
             entries = max(np.array_split(entries, 2), key=misfit)
         return int(entries[0])
 
     def compare(self, name: str, every_entry_up_to: int) -> Finding:
         """Check each entry of a small input, and a large one along random directions that involve them all."""
-        shape, size = self.x.shape, self.x.size
+        shape, size, finite = self.x.shape, self.x.size, np.isfinite(self.x)  # a mask's -inf cannot be moved
 
         def at_entry(k: int) -> tuple[str, Any]:
             index = [int(i) for i in np.unravel_index(k, shape)]
@@ -129,12 +129,12 @@ class Probe:
         def verdict(where: str, direction: Any) -> tuple[str, Estimate, float, str]:
             return *self.judge(direction), self.claim(direction), where
 
-        if size <= every_entry_up_to:
-            method, verdicts = "every entry", [verdict(*at_entry(k)) for k in range(size)]
+        if finite.sum() <= every_entry_up_to:
+            method, verdicts = "every entry", [verdict(*at_entry(k)) for k in np.flatnonzero(finite).tolist()]
         else:
             method, verdicts, rng = f"{_DIRECTIONS} random directions", [], np.random.default_rng(size)
             for _ in range(_DIRECTIONS):
-                direction = rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape) / np.sqrt(size)
+                direction = rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape) * finite / np.sqrt(size)
                 verdicts.append(verdict(f"{name}, along a random direction,", direction))
                 if verdicts[-1][0]:
                     entry = verdict(*at_entry(self._worst_entry(direction, verdicts[-1][1].step)))
@@ -144,7 +144,8 @@ class Probe:
             return Finding(name, shape, method)
         problem, e, claimed, where = max(verdicts, key=lambda v: (v[0] == "wrong", v[0] != "", abs(v[1].slope - v[2])))
         largest = max(abs(v[1].slope) for v in verdicts)
-        return Finding(name, shape, method, problem, abs(e.slope - claimed) / (largest or 1), where, claimed, e)
+        error = abs(e.slope - claimed) / (largest or 1)
+        return Finding(name, shape, "within rounding" if error > 1e-3 else method, problem, error, where, claimed, e)
 
 
 def _steepest(e: Estimate) -> float:

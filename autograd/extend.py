@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 
 from .arrays import as_operand
+from .graph import ancestry
 from .mode import current
 from .operand import Operand, Value
 from .ops.reduce import total
 from .ops.registry import define
-from .tensor import Tensor, value_of, wrap
+from .primitive import Primitive
+from .tensor import Tensor, next_order, stored, value_of, wrap
+from .tree import leaves
 
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
-__all__ += ["gradient", "is_leaf", "total", "value"]
+__all__ += ["gradient", "is_leaf", "leaves_of", "stored", "total", "value"]
 
 _lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far slower to pass by name
 
@@ -73,6 +76,14 @@ def is_leaf(tensor: Tensor) -> bool:
     return tensor._node is None
 
 
+def leaves_of(call: Callable[[], Any]) -> tuple[Any, list[Tensor]]:
+    """The result of `call`, and the leaves needing a gradient that the call itself computed it from."""
+    start = next_order()
+    result = call()
+    found = ancestry([x for x in leaves(result) if isinstance(x, Tensor)], start)
+    return result, [getattr(x, "original", x) for x in found if x._node is None and x._needs_grad]
+
+
 def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:
     """Raise `ValueError(message(*arrays))` unless the scalar `condition` holds, at every compiled call too."""
     trace = current().trace
@@ -88,13 +99,17 @@ def generator(rng: Any) -> "np.random.Generator":
     return np.random.default_rng(rng)
 
 
+_float = Primitive("float", float, source="float({0})", kind="elementwise")  # keeps a traced number traced
+
+
 class Scalar:
     """A Python float, such as a learning rate, that a compiled step reads at each call and may change."""
 
     __slots__ = ("_cell",)
 
     def __init__(self, number: float) -> None:
-        self._cell = wrap(float(number))
+        self._cell = wrap(0.0)
+        self.value = number
 
     @property
     def value(self) -> float:
@@ -102,7 +117,7 @@ class Scalar:
 
     @value.setter
     def value(self, number: float) -> None:
-        self._cell._here()._value = number if number.__class__ is float else float(number)
+        self._cell._here()._value = _float(value_of(number)) if isinstance(number, Operand) else float(number)
 
     def __reduce__(self) -> Any:
         return Scalar, (self.value,)

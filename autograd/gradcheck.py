@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -58,18 +59,37 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     def call() -> list[Tensor]:
         return [as_output(y) for y in leaves(f(*rebuild(args, [checked.get(k, x) for k, x in enumerate(parts)])))]
 
-    with using(recording=True, transforming=True), np.errstate(all="ignore"):
-        inputs = {id(x): (names[k], x) for k, x in checked.items()}
-        start = next_order()
-        found = [x for x in ancestry(call(), start) if x._node is None and x._needs_grad and id(x) not in inputs]
-        again = {id(x) for x in ancestry(call(), start)}  # a leaf that f makes anew at each call is no parameter
-        inputs |= {id(x): (x.name or f"parameter {k}", x) for k, x in enumerate(found) if id(x) in again}
-        if not inputs:
-            raise TypeError(
-                "gradcheck found no float argument and no parameter; write 2.0 for 2, or use .astype(float)"
-            )
-        with _in_float64([x for _, x in inputs.values()]):
-            return Report(tuple(_check(call, list(inputs.values()), order)))
+    usage = _Usage(f)
+    with using(recording=True, transforming=True, watch=usage), np.errstate(all="ignore"):
+        call()
+        inputs = [(names[k], x) for k, x in checked.items()]
+        used = sorted(usage.leaves - set(checked.values()), key=lambda x: -x._order)
+        inputs += [(x.name or f"parameter {k}", x) for k, x in enumerate(used) if x._needs_grad]
+        with _in_float64(used):
+            rows = _check(call, inputs, order)
+    if not any(finding.measured for _, finding in rows) and (not inputs or any(x.size for _, x in inputs)):
+        raise TypeError(
+            "gradcheck found no float argument or parameter to vary; write 2.0 for 2, or use .astype(float)"
+        )
+    return Report(tuple(rows))
+
+
+class _Usage:
+    """Watches the ops, as detect_nan does, for the float leaves that the function takes from outside."""
+
+    def __init__(self, f: Any) -> None:
+        self.start = next_order()
+        self.leaves: set[Tensor] = set(f.parameters() if hasattr(f, "named_parameters") else ())
+
+    def call(self, op: Any, values: Any, static: Any) -> Any:
+        return op.forward(*values, **static)
+
+    def forward(self, op: Any, operands: Sequence[Any], result: Tensor) -> None:
+        outside = (x for x in operands if isinstance(x, Tensor) and x._order > self.start)
+        self.leaves.update(x for x in outside if x._node is None and x.dtype.kind == "f")
+
+    def backward(self, tensor: Tensor, g: Any, run_rules: Callable[[], Any]) -> Any:
+        return run_rules()
 
 
 def _values(x: Any) -> Any:
@@ -104,7 +124,7 @@ def _findings(
     outputs = call()
     weights = _weights(outputs, seed)
     gradients = {x._order: (x, g) for x, g in Pullback([x for _, x in inputs], outputs).steps(weights, False)}
-    bulk = sum(float(np.nansum(np.abs(g * x._read()))) for x, g in gradients.values())
+    bulk = sum(float(np.nan_to_num(np.abs(g * x._read()), posinf=0).sum()) for x, g in gradients.values())
 
     def probe(x: Tensor) -> Callable[[Any], Any]:
         def terms(value: Any) -> Any:
@@ -112,7 +132,7 @@ def _findings(
             x._replace(value)
             try:
                 return np.concatenate([[], *(np.ravel(w * y._read()) for w, y in zip(weights, call(), strict=True))])
-            except (np.linalg.LinAlgError, ValueError):  # the step left the function's domain
+            except np.linalg.LinAlgError:  # the step left the function's domain
                 return np.full(sum(w.size for w in weights), np.nan)
             finally:
                 x._replace(before)
@@ -122,7 +142,10 @@ def _findings(
     findings = []
     for name, x in inputs:
         _, g = gradients.get(x._order, (x, np.zeros(x.shape)))
-        findings.append(Probe(probe(x), np.asarray(x._value), g, bulk).compare(name, every_entry_up_to))
+        try:
+            findings.append(Probe(probe(x), np.asarray(x._value), g, bulk).compare(name, every_entry_up_to))
+        except ValueError:  # as a loss does for a class number or a target beyond 1
+            findings.append(Finding(name, x.shape, "no: f rejects a step"))
     return findings
 
 
@@ -152,8 +175,13 @@ def _check(call: Callable[[], list[Tensor]], inputs: list[tuple[str, Tensor]], o
                 "Put the model in eval() mode, or seed the generator inside the function"
             )
         findings = _findings(call, inputs, n - 1, every_entry_up_to=64)
-        if failures := [finding for finding in findings if finding.problem]:
-            raise _diagnose(heading, failures, outputs, n - 1)
+        failures = [finding for finding in findings if finding.problem]
+        # The user's own rules are checked alone in any case: rounding or a factor of 0 can hide their faults.
+        nodes = [Node(*x._node) for x in ancestry(outputs) if x._node and (failures or x._node[0].custom)]
+        overall = next((finding for finding in failures if finding.problem == "wrong"), [*failures, None][0])
+        irregular = _check_rules(heading, nodes, overall)
+        if overall:
+            raise GradcheckError(f"{heading}: {_cause(overall, irregular)}.\n  {overall}")
         rows += [(n, finding) for finding in findings]
         call = _differentiated(call, tensors, n - 1)
     return rows
@@ -173,32 +201,32 @@ def _check_node(node: Node, position: int, seed: int) -> Finding:
     )[0]
 
 
-def _diagnose(heading: str, failures: list[Finding], outputs: Sequence[Tensor], seed: int) -> GradcheckError:
-    """Check the ops one by one. A wrong rule is the cause if there is one, whatever else is amiss."""
-    overall = next((finding for finding in failures if finding.problem == "wrong"), failures[0])
+def _check_rules(heading: str, nodes: list[Node], overall: Finding | None) -> dict[str, str]:
+    """Raise for the first wrong rule. Otherwise give the first op with each lesser problem."""
+    __tracebackhide__ = True
     irregular: dict[str, str] = {}
-    for tensor in ancestry(outputs):
-        node = None if tensor._node is None else Node(*tensor._node)
-        for position, _ in () if node is None or not np.isfinite(node.out).all() else node.edges:
-            assert node is not None
-            finding = _check_node(node, position, seed)
+    for node in nodes:
+        for (position, _), seed in product(node.edges if np.isfinite(node.out).all() else (), (0, 1)):
+            finding, name = _check_node(node, position, seed), node.op.name
             if finding.problem == "wrong":
                 error = GradcheckError(
-                    f"{heading}: the rule of {node.op.name} is wrong for argument {position}.\n"
-                    f"  in {node.op.name} alone:  {finding}\n  in the whole function:  {overall}"
+                    f"{heading}: the rule of {name} is wrong for argument {position}.\n  in {name} alone: {finding}"
+                    + (f"\n  in the whole function: {overall}" if overall else "")
                 )
-                error.op = node.op.name
-                return error
-            irregular.setdefault(finding.problem, f" of {node.op.name}")
-    if "kink" in irregular or overall.problem == "kink":
-        cause = f"the function is at a kink{irregular.get('kink', '')} or a jump; check at another point"
-    elif "not finite" in irregular or not np.isfinite(overall.claimed) or overall.problem == "not finite":
-        cause = (
+                error.op = name
+                raise error
+            irregular.setdefault(finding.problem, f" of {name}")
+    return irregular
+
+
+def _cause(overall: Finding, irregular: dict[str, str]) -> str:
+    """What explains a mismatch when every rule is right."""
+    kink = f"the function is at a kink{irregular.get('kink', '')} or a jump"
+    if overall.problem == "kink":
+        return f"{kink}; check at another point"
+    if overall.problem == "not finite" or not np.isfinite(overall.claimed):
+        return (
             f"the slope{irregular.get('not finite', '')} is not finite at or next to this point; check at another point"
         )
-    else:
-        cause = (
-            "each op's rule is right on its own, so the gradient is lost between them. "
-            "Look for detach(), no_grad(), .item(), .numpy() or .data on the way"
-        )
-    return GradcheckError(f"{heading}: {cause}.\n  {overall}")
+    lost = "the gradient is lost between ops. Look for detach(), no_grad(), .item(), .numpy() or .data on the way"
+    return f"each rule is right on its own, so {f'either {kink}, or ' * ('kink' in irregular)}{lost}"

@@ -1,6 +1,7 @@
 """`jit`: the public face of the compiler, which is itself loaded on first use."""
 
 import threading
+import warnings
 from collections.abc import Callable
 from functools import update_wrapper
 from importlib.util import find_spec
@@ -14,6 +15,10 @@ R = TypeVar("R")
 
 MAX_PROGRAMS = 32  # for each compiled function; the least recently used goes first
 MISS: Any = object()  # a program's answer to a call that it was not compiled for
+_THRASHING = (
+    "this function keeps being compiled again, which is slower than not compiling it. Some shape, integer, list "
+    "or Python variable that it reads differs at each call; pass what changes as an array or a float argument"
+)
 
 
 class Compiled(Generic[P, R]):
@@ -52,6 +57,8 @@ class Compiled(Generic[P, R]):
             with self._compiling:
                 program, result = compile_and_run(self._function, self.backend, *call)
                 self.compilations += 1
+            if self.compilations == 2 * MAX_PROGRAMS:
+                warnings.warn(_THRASHING, RuntimeWarning, stacklevel=3)
         self._programs = (program, *(other for other in self._programs if other is not program))[:MAX_PROGRAMS]
         return result
 

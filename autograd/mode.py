@@ -1,9 +1,12 @@
 """What the current thread is doing: recording, transforming, tracing, watching for NaN."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from inspect import iscoroutinefunction, isgeneratorfunction
+from typing import Any, NoReturn, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class TraceError(RuntimeError):
@@ -55,8 +58,25 @@ def outside_trace() -> Iterator[None]:
         _mode.reset(token)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
-    """Record no graph in this thread, inside a `with` block or a decorated function."""
-    with using(recording=False):
-        yield
+class no_grad(ContextDecorator):
+    """Record no graph in this thread, inside a `with no_grad():` block or a function under `@no_grad()`."""
+
+    def __init__(self, *mistake: NoReturn) -> None:
+        if mistake:
+            raise TypeError("no_grad needs its brackets as a decorator: write @no_grad()")
+        self._blocks: list[using] = []
+
+    def __enter__(self) -> None:
+        self._blocks.append(using(recording=False))
+        self._blocks[-1].__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        self._blocks.pop().__exit__()
+
+    def _recreate_cm(self) -> "no_grad":
+        return no_grad()  # each call of a decorated function gets its own, as threads may overlap
+
+    def __call__(self, f: F) -> F:
+        if isgeneratorfunction(f) or iscoroutinefunction(f):
+            raise TypeError("@no_grad() would end before this function's body starts; use `with no_grad():` inside it")
+        return super().__call__(f)

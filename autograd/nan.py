@@ -41,7 +41,7 @@ class _Watch:
 
     def forward(self, op: Primitive, operands: Sequence[Value], result: Tensor) -> None:
         if not self._in_rule:
-            _examine(op.name, result._value, _numbered(operands), user_position())
+            _examine(op.name, result._value, _numbered(operands), user_position(), op.kind)
         if result._node is not None:
             self._positions[result._order] = user_position()
             weakref.finalize(result, self._positions.pop, result._order)
@@ -58,7 +58,7 @@ class _Watch:
         position = self._positions.get(tensor._order) or user_position()
         for k, result in results.items():
             what = f"the backward pass of {node.op.name}, for input {k},"
-            _examine(what, result.gradient if type(result) is Part else result, inputs, position)
+            _examine(what, result.gradient if type(result) is Part else result, inputs, position, node.op.kind)
         return results
 
 
@@ -66,18 +66,18 @@ def _numbered(operands: Sequence[Value]) -> dict[str, Value]:
     return {f"input {k}": x for k, x in enumerate(operands)}
 
 
-def _examine(what: str, result: Value, inputs: dict[str, Value], position: tuple[str, int]) -> None:
+def _examine(what: str, result: Value, inputs: dict[str, Value], position: tuple[str, int], kind: Any) -> None:
     result = np.asarray(value_of(result))
     if np.isfinite(result).all():
         return
     arrays = {name: np.asarray(value_of(x)) for name, x in inputs.items()}
-    # An infinity that came in, such as a mask's, may pass through; turning it into a NaN is this op's doing.
-    if all(np.isfinite(x).all() for x in arrays.values()):
-        bad = ~np.isfinite(result)
-    elif not any(np.isnan(x).any() for x in arrays.values()):
-        bad = np.isnan(result)
-    else:
-        return
+    # A NaN or an infinity that came in, such as a mask's, may pass through; infinity to NaN is this op's doing.
+    bad_nan, bad_inf = np.isnan(result), np.isinf(result)
+    for x in arrays.values():
+        reach = (lambda flags: flags) if kind == "elementwise" else np.any
+        bad_nan, bad_inf = bad_nan & ~reach(np.isnan(x)), bad_inf & ~reach(~np.isfinite(x))
+    bad = bad_nan | bad_inf
+    result = np.broadcast_to(result, bad.shape)
     if not bad.any():
         return
     index = tuple(int(i) for i in np.argwhere(bad)[0])

@@ -37,7 +37,7 @@ def _unsupported(function: Any, args: Any, kwargs: dict[str, Any], problem: str)
     """Leave a call to NumPy if no gradient can be lost by that, and refuse it otherwise."""
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
-    what = f"{getattr(function, '__module__', None) or 'numpy'}.{name} {problem}"
+    what = f"{getattr(function, '__module__', None) or 'the ufunc '}.{name} {problem}".replace(" .", " ")
     cure = "Build it from supported operations, or give it a derivative with autograd.primitive"
     if "out" in kwargs:
         cure = "Write `a = a + t`, not `a += t` or `out=a`: an ndarray cannot carry a gradient"
@@ -148,7 +148,7 @@ class Operand:
     cumsum, cumprod, trace = _method(np.cumsum), _method(np.cumprod), _method(np.trace)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
     all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
-    ravel, flatten, squeeze = _method(np.ravel), _method(np.ravel), _method(np.squeeze)
+    ravel, squeeze = _method(np.ravel), _method(np.squeeze)
     swapaxes, diagonal, repeat = _method(np.swapaxes), _method(np.diagonal), _method(np.repeat)
     take, dot, clip, round = _method(np.take), _method(np.dot), _method(np.clip), _method(np.round)
     astype, copy, conj = _method(np.astype), _method(np.copy), _unary(np.conjugate)
@@ -156,6 +156,10 @@ class Operand:
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         """The same as `np.reshape`; the shape is a tuple or several numbers."""
         return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)  # type: ignore[no-any-return]
+
+    def flatten(self, order: str = "C") -> Self:
+        """The same as `np.ravel`, and always a copy."""
+        return self.ravel(order).copy()
 
     def transpose(self, *axes: Any) -> Self:
         """The same as `np.transpose`; the axes are a tuple or several numbers."""

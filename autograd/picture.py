@@ -119,7 +119,7 @@ class _Drawing:
         parts = [] if name is None else [f"<b>{self.escape(symbol or name)}</b>"]
         parts += [self.escape(name)] if symbol and symbol != name else []
         parts += [str(shape)] if shape else []
-        if not all(np.isfinite(x).all() for x in (value, grad) if x is not None):
+        if not all(np.isfinite(np.asarray(x, float)).all() for x in (value, grad) if x is not None):
             role = "not finite"
             parts.append("<i>not finite</i>")
         blocks = [("value" * (role != "constant"), value, "black")] + [("grad", grad, _GRADIENT_INK)] * (

@@ -1,6 +1,5 @@
 """A primitive is a forward function and its derivative rules; calling one records a node."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,6 +10,7 @@ from .arrays import NUMBERS, as_operand, check_dtype, snapshot
 from .mode import current
 from .operand import Operand, Value
 from .tensor import Tensor, wrap
+from .tree import leaves, tree_map
 
 Rule = Callable[..., Any]
 
@@ -57,11 +57,13 @@ class Primitive:
         if mode.trace is not None:
             operands = mode.trace.locals(operands)
         recording = mode.recording and self.rules
-        values, edges, names = [], [], _NO_NAMES
+        values, edges, cut, names = [], [], [], _NO_NAMES
         for operand in operands:
             if isinstance(operand, Tensor):
                 if operand._needs_grad:
                     edges.append((len(values), operand))
+                elif operand._node is not None and recording:
+                    cut.append((len(values), operand))
                 elif operand.name is not None:
                     names += ((len(values), operand.name),)
                 values.append(operand._value if operand._lent is None else operand._read())
@@ -76,8 +78,11 @@ class Primitive:
         else:
             out = (mode.trace or mode.watch).call(self, values, static)
         result = wrap(out, (self, values, static, out, edges, names) if recording and edges else None)
+        if cut:  # results of jit that lost their graph: a backward pass that needs it must say so
+            edges += cut
+            result._node = result._node or cut[0][1]._node
         if mode.watch is not None:
-            mode.watch.forward(self, values[: len(operands)], result)
+            mode.watch.forward(self, operands, result)
         return result
 
     def __repr__(self) -> str:
@@ -119,7 +124,7 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
     title = name or str(getattr(forward, "__name__", "primitive")).strip("<>")
 
     def guarded_forward(*values: Any, **static: Any) -> Value:
-        out = forward(*map(_disposable, values), **static)
+        out = forward(*map(_disposable, values), **tree_map(_disposable, static))
         if isinstance(out, tuple | Tensor) or out is None:
             raise TypeError(
                 f"primitive {title} must return one array, computed from its arguments alone, "
@@ -137,7 +142,7 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
                     f"primitive {title} has no rule for argument {position}, which needs a gradient. "
                     "Give it one, or pass t.detach()"
                 )
-            result = rule(*map(_disposable, (g, out, *values)), **static)
+            result = rule(*map(_disposable, (g, out, *values)), **tree_map(_disposable, static))
             if result is None or (isinstance(result, Tensor) and not isinstance(g, Tensor)):
                 raise TypeError(
                     f"rule {position} of primitive {title} must return an array, computed from its "
@@ -156,11 +161,13 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
     ops: dict[int, Primitive] = {}  # by the number of arguments, so that each has a rule or an error
 
     def apply(*operands: Any, **static: Any) -> Any:
-        if any(isinstance(value, Operand) for value in static.values()):
+        if any(isinstance(value, Operand) for value in leaves(static)):
             raise TypeError(f"keyword arguments of primitive {title} are static; pass Tensors by position")
         if (arity := len(operands)) not in ops:
             ops[arity] = Primitive(title, guarded_forward, [*map(guarded_rule, range(arity))], custom=True)
-        result = ops[arity](*operands, **copy.deepcopy(static))
+        result = ops[arity].apply(
+            [x if type(x) in NUMBERS else as_operand(x) for x in operands], tree_map(_disposable, static)
+        )
         return result.detach() if isinstance(result, Tensor) and result.dtype.kind != "f" else result
 
     apply.__name__ = apply.__qualname__ = title

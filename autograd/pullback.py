@@ -23,6 +23,11 @@ def variable(x: Any) -> Tensor:
         value = x._read()
         if x._needs_grad and current().recording:
             return _alias(x, value)
+    elif x is None or isinstance(x, str) or callable(x):
+        raise TypeError(
+            f"cannot differentiate by a {type(x).__name__}: the argument must hold numbers and arrays. "
+            "For a model, pass model.state_dict() and call nn.functional_call"
+        )
     else:
         value = snapshot(x)
     if value.dtype.kind != "f" or value.__class__ is float:

@@ -51,7 +51,7 @@ class Tensor(Operand):
         self._value = value if value.ndim else value[()]  # NumPy's scalars are quicker than 0-d arrays
         self._lent: Value = None  # the array that `.data` gave out, which is the true value while it lives
         self._grad: Value = None
-        self._node: Any = None  # the fields of a graph.Node; None for a leaf
+        self._node: Any = None  # the fields of a graph.Node; None for a leaf; with no edges for a cut-off result of jit
         self._order = next_order()
         self._needs_grad = False
         self.name = name
@@ -83,10 +83,16 @@ class Tensor(Operand):
                 "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
         for tensor, g in sweep([(root, seed if mode.trace is None else mode.trace.constant(seed))]):
-            if tensor._node is not None:
+            if tensor._node is None:  # leaves come last, so an error on the way leaves no half-summed gradient
+                if tensor._needs_grad:
+                    tensor._grad = g if tensor._grad is None else tensor._gradient() + g
+            elif tensor._needs_grad:
                 tensor._grad = g
-            elif tensor._needs_grad:  # leaves come last, so a rule that raises leaves no half-summed gradient
-                tensor._grad = g if tensor._grad is None else tensor._gradient() + g
+            else:
+                raise RuntimeError(
+                    "backward() reached a result of jit, which has no graph, so part of the gradient would be lost. "
+                    "Compile the whole step, backward() included; or, if that part is a constant, detach() it"
+                )
 
     def detach(self) -> Tensor:
         """The same values, with no graph."""
@@ -99,16 +105,15 @@ class Tensor(Operand):
     @property
     def data(self) -> NDArray[Any]:
         """The values. Edits change this Tensor from now on, but no graph that is already recorded."""
-        if trace := current().trace:
-            trace.refuse(".data reads a value", "Write `p -= lr * p.grad` under no_grad(), or use t.detach()")
-        if self._lent is None:
-            self._lent = np.array(self._value, order="C")
-        return self._lent  # type: ignore[no-any-return]
+        here = self._here()
+        if here._lent is None:
+            here._lent = _lendable(here._value)
+        return here._lent  # type: ignore[no-any-return]
 
     @data.setter
     def data(self, data: ArrayLike) -> None:
-        if data is None or data is not self._lent:
-            self._here()._replace(self._conform(data, "the new data"))
+        if data is None or data is not self._here()._lent:
+            self._here()._replace(self._conform(stored(data), "the new data"))
 
     @property
     def grad(self) -> Any:
@@ -116,7 +121,7 @@ class Tensor(Operand):
         here = self._here()
         g = here._grad
         if g is not None and type(g) is not _Lent:
-            here._grad = _Lent(g.copy() if isinstance(g, Operand) else np.array(g, order="C"))
+            here._grad = _Lent(_lendable(g))
         return here._gradient()
 
     @grad.setter
@@ -136,11 +141,11 @@ class Tensor(Operand):
     def requires_grad(self, flag: bool) -> None:
         if flag and self.dtype not in FLOATS:
             raise TypeError(f"a Tensor of dtype {self.dtype} cannot have a gradient; use a float dtype")
-        if not flag and self._node is not None:
+        here = self._here()
+        if here._node is not None and here._needs_grad and not flag:
             raise RuntimeError("only a leaf can stop requiring a gradient; use t.detach()")
-        if self._here() is not self:
-            current().trace.refuse("requires_grad was set", "Set it outside the compiled function")
-        self._needs_grad = bool(flag)
+        if here._needs_grad != bool(flag):
+            here._needs_grad, here._node = bool(flag), None
 
     def _here(self) -> Tensor:
         """This Tensor, or the double that a trace works on in its place."""
@@ -171,7 +176,7 @@ class Tensor(Operand):
         return value.astype(self.dtype, order="C", casting="same_kind")
 
     def _keep_gradient(self, what: str, cure: str) -> None:
-        if self._needs_grad and current().recording:
+        if current().recording and self._here()._needs_grad:
             raise TypeError(f"{what}, which would lose its gradient. {cure}.")
 
     def _concrete(self, what: str) -> Value:
@@ -189,7 +194,7 @@ class Tensor(Operand):
         if not current().recording:
             self.data = op(self, other)
             return self
-        if self._needs_grad and self._node is None:
+        if self._here()._needs_grad and self._node is None:
             raise RuntimeError(
                 "a leaf that needs a gradient cannot change in place while recording. "
                 "Update it under `with no_grad():`, or write `y = x + ...` for a new Tensor"
@@ -225,7 +230,10 @@ class Tensor(Operand):
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__copy__()
+        twin = memo[id(self)] = self.__copy__()
+        if hasattr(twin, "__dict__"):
+            vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
 
 def wrap(value: Value, node: Any = None) -> Tensor:
@@ -242,6 +250,17 @@ def wrap(value: Value, node: Any = None) -> Tensor:
 def value_of(data: Any) -> Value:
     """The values of a Tensor or of any array-like, uncopied and with no graph."""
     return data._here()._read() if isinstance(data, Tensor) else as_operand(data)
+
+
+def stored(data: Any) -> Value:
+    """The values of `data`, to be stored in another Tensor. Inside `grad` that would cut the gradient."""
+    if isinstance(data, Tensor) and current().transforming:
+        data._keep_gradient("A Tensor was stored into another inside grad", "Use nn.functional_call, or t.detach()")
+    return value_of(data)
+
+
+def _lendable(value: Value) -> Value:
+    return value.copy() if isinstance(value, Operand) else np.array(value, order="C")
 
 
 def _count_unshared() -> int:

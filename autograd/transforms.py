@@ -27,7 +27,7 @@ class _Call:
     """One recorded call of `f`, with fresh variables for the arguments at `argnums`."""
 
     def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, argnums: Argnums, has_aux: bool = False) -> None:
-        positions = [argnums] if isinstance(argnums, int) else argnums
+        positions: Any = argnums if hasattr(argnums, "__iter__") else [argnums]
         args, fresh = list(args), {}
         variables: list[Tensor] = []
 
@@ -46,7 +46,7 @@ class _Call:
             raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
         self.aux: Any
         result, self.aux = result if has_aux else (result, ())
-        self.inputs = args[argnums] if isinstance(argnums, int) else tuple(fresh.values())
+        self.inputs = tuple(fresh.values()) if positions is argnums else args[positions[0]]
         self.result = tree_map(as_output, result)
         extra = [x for x in leaves(self.aux) if isinstance(x, Tensor)] if has_aux else ()
         self.pullback = Pullback(variables, leaves(self.result), extra)

@@ -1,12 +1,13 @@
 """Nested lists, tuples and dicts, whose other contents are their leaves."""
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, dict):
-        mapped = tree.copy()  # keeps an OrderedDict or a defaultdict what it is
+        mapped = {} if type(tree) is dict else copy.copy(tree)
         for key, item in tree.items():
             mapped[key] = tree_map(function, item)
         return mapped

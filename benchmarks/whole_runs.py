@@ -33,7 +33,9 @@ def deltagrad(sizes, epochs, batch, lr, decay):
         def slow_down(history):
             opt.lr *= decay
 
-        nn.fit(model, x, y, optimizer=opt, epochs=epochs, batch_size=batch, on_epoch=slow_down, rng=seed, progress=False)
+        nn.fit(
+            model, x, y, optimizer=opt, epochs=epochs, batch_size=batch, on_epoch=slow_down, rng=seed, progress=False
+        )
         return lambda x: model(x).numpy().argmax(1)
 
     return train
@@ -43,7 +45,13 @@ def scikit_learn(sizes, epochs, batch, lr, decay):
     from sklearn.neural_network import MLPClassifier
 
     warnings.filterwarnings("ignore", "Stochastic Optimizer")  # it stops at the set number of epochs, as it should
-    options = {"alpha": 0, "batch_size": batch, "learning_rate_init": lr, "max_iter": epochs, "n_iter_no_change": epochs}
+    options = {
+        "alpha": 0,
+        "batch_size": batch,
+        "learning_rate_init": lr,
+        "max_iter": epochs,
+        "n_iter_no_change": epochs,
+    }
     return lambda x, y, seed: MLPClassifier(sizes[1:-1], random_state=seed, **options).fit(x, y).predict
 
 

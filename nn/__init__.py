@@ -2,10 +2,11 @@
 
 from .activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, tanh
 from .files import load, save
+from .functional import functional_call
 from .layers import Dropout, Embedding, LayerNorm, Linear, Sequential
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from .mlp import MLP
-from .module import Module, Parameter, functional_call
+from .module import Module, Parameter
 from .optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from .picture import draw_network
 from .training import History, fit

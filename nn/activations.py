@@ -75,12 +75,12 @@ def gelu(x: Any) -> Any:
 
 def softmax(x: Any, axis: int = -1) -> Any:
     """eˣ / Σ eˣ along `axis`, equation 7."""
-    return _softmax(floats(x), axis=int(axis))
+    return _softmax(floats(x), axis=axis)
 
 
 def log_softmax(x: Any, axis: int = -1) -> Any:
     """log(softmax(x)), without overflow or underflow."""
-    return _log_softmax(floats(x), axis=int(axis))
+    return _log_softmax(floats(x), axis=axis)
 
 
 def logsumexp(x: Any, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> Any:

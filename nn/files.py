@@ -48,6 +48,7 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
 
     if not isinstance(model, Module):
         raise TypeError(f"save takes the model itself, then the path; got a {type(model).__name__}")
+    target = Path(path).resolve()
     arrays = model.state_dict()
     metadata = {
         "deltagrad_format": str(FORMAT_VERSION),
@@ -60,7 +61,6 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     # safetensors writes an array's memory as it lies, so each must be in C order.
     content = serialise({key: np.asarray(array, order="C") for key, array in arrays.items()}, metadata)
 
-    target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: the folder {target.parent} does not exist")
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:

@@ -65,18 +65,18 @@ class Sequential(Module):
 
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
         for layer in layers:
-            if not callable(layer):
+            if not callable(layer) or isinstance(layer, type):
                 raise TypeError(
-                    f"Sequential takes modules and functions, and got a {type(layer).__name__}; "
-                    "unpack a list with Sequential(*layers)"
+                    f"Sequential takes modules and functions, and got {layer!r}. "
+                    "Make a module from its class, as in nn.Dropout(0.5); unpack a list with Sequential(*layers)"
                 )
         self.layers = list(layers)
 
     def _members(self) -> Iterable[tuple[Any, Any]]:
         return [*enumerate(self.layers), *(item for item in vars(self).items() if item[0] != "layers")]
 
-    def __getitem__(self, position: int) -> Any:
-        return self.layers[position]
+    def __getitem__(self, position: int | slice) -> Any:
+        return Sequential(*self.layers[position]) if isinstance(position, slice) else self.layers[position]
 
     def __len__(self) -> int:
         return len(self.layers)

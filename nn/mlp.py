@@ -70,7 +70,7 @@ class MLP(Module):
 
         `nn.sigmoid(model(x))` is then the hypothesis h(x). A layer of one unit may be given as a vector.
         """
-        matrices = [np.atleast_2d(as_operand(theta)) for theta in thetas]
+        matrices = [np.atleast_2d(np.asarray(as_operand(theta))) for theta in thetas]
         shapes = [matrix.shape for matrix in matrices]
         if not shapes or max(map(len, shapes)) > 2 or any(a[0] + 1 != b[1] for a, b in pairwise(shapes)):
             raise ValueError(f"each Θ needs one column more than the one before has rows; the shapes are {shapes}")

@@ -1,6 +1,5 @@
 """Module and Parameter: a model is an object whose attributes hold its Tensors."""
 
-import copy
 from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from autograd import Tensor
-from autograd.extend import Label, assign, is_leaf, value
+from autograd.extend import Label, assign, is_leaf, stored
 
 
 class Parameter(Tensor):
@@ -20,13 +19,24 @@ class Parameter(Tensor):
     def __init__(
         self, data: ArrayLike, requires_grad: bool = True, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
-        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype=dtype, name=name)
+        super().__init__(stored(data), requires_grad, dtype=dtype, name=name)
 
 
 class _NamesItsParameters(ABCMeta):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         module = super().__call__(*args, **kwargs)
+        tensors = {name: x for name, x in module._members() if isinstance(x, Tensor)}
+        for name, tensor in tensors.items():
+            if tensor.requires_grad and not is_leaf(tensor):
+                raise TypeError(
+                    f"{cls.__name__}.{name} is computed from a parameter, so it would be neither trained nor saved. "
+                    "Compute first and then wrap, as in nn.Parameter(0.01 * values), or compute it in forward"
+                )
+        if buffers := frozenset(name for name, tensor in tensors.items() if not tensor.requires_grad):
+            module._buffers = buffers
         for path, p in module.named_parameters():
+            if type(p) is Tensor:
+                p.__class__ = Parameter  # so that it is still one when frozen
             if p.name is None or isinstance(p.name, Label):  # an enclosing module knows a longer path
                 p.name = Label(path, getattr(p.name, "group", None), getattr(p.name, "symbol", None))
         return module
@@ -39,6 +49,7 @@ class Module(metaclass=_NamesItsParameters):
     """
 
     training: bool
+    _buffers: frozenset[str] = frozenset()  # the attributes that started as plain Tensors
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
@@ -52,11 +63,13 @@ class Module(metaclass=_NamesItsParameters):
         return self.forward(*args, **kwargs)
 
     def _members(self) -> Iterable[tuple[Any, Any]]:
-        return vars(self).items()
+        slots = [name for base in type(self).__mro__ for name in vars(base).get("__slots__", ())]
+        return [*vars(self).items(), *((name, getattr(self, name, None)) for name in slots)]
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """The Parameters, frozen or not, and the other Tensors that need a gradient, with their paths."""
-        return [(path, t) for path, t in find(self, Tensor) if isinstance(t, Parameter) or t.requires_grad]
+        found = find(self, Tensor)
+        return [(path, t) for path, t in found if isinstance(t, Parameter) or (t.requires_grad and is_leaf(t))]
 
     def parameters(self) -> list[Tensor]:
         return [p for _, p in self.named_parameters()]
@@ -88,9 +101,9 @@ class Module(metaclass=_NamesItsParameters):
         return f"{type(self).__name__}({shapes})"
 
 
-def _walk(item: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+def walk(item: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Everything in a module, under each of its paths. Cached results of a forward pass are left out."""
-    if id(item) in above or (isinstance(item, Tensor) and not is_leaf(item)):
+    if id(item) in above:
         return
     yield path, item
     members: Iterable[tuple[Any, Any]] = ()
@@ -101,14 +114,15 @@ def _walk(item: Any, path: str = "", above: tuple[int, ...] = ()) -> Iterator[tu
     elif isinstance(item, (list, tuple)):
         members = enumerate(item)
     for key, member in members:
-        if not isinstance(member, (float, int, str)):
-            yield from _walk(member, f"{path}.{key}" if path else str(key), (*above, id(item)))
+        cached = isinstance(member, Tensor) and not is_leaf(member) and key not in getattr(item, "_buffers", ())
+        if not (cached or isinstance(member, (float, int, str))):
+            yield from walk(member, f"{path}.{key}" if path else str(key), (*above, id(item)))
 
 
 def find(module: Module, kind: type) -> list[tuple[str, Any]]:
     """Each object of one kind in a module, once, with its first path."""
     found: dict[int, tuple[str, Any]] = {}
-    for path, item in _walk(module):
+    for path, item in walk(module):
         if isinstance(item, kind):
             found.setdefault(id(item), (path, item))
     return list(found.values())
@@ -116,14 +130,15 @@ def find(module: Module, kind: type) -> list[tuple[str, Any]]:
 
 def match_state(module: Module, state: Mapping[str, Any]) -> list[tuple[Tensor, NDArray[Any]]]:
     """Pair each Tensor of a module with a checked copy of its entry. Tied weights may use any of their paths."""
-    tensors = {path: item for path, item in _walk(module) if isinstance(item, Tensor)}
+    tensors = {path: item for path, item in walk(module) if isinstance(item, Tensor)}
     given = {id(tensors[path]) for path in state if path in tensors}
     missing = [path for path, tensor in tensors.items() if id(tensor) not in given]
     unexpected = [path for path in state if path not in tensors]
     if missing or unexpected:
         raise ValueError(
             f"the state does not fit this {type(module).__name__}: it lacks {missing or 'nothing'}, "
-            f"and the model has no place for {unexpected or 'nothing else'}. Build the model as it was saved"
+            f"and the model has no place for {unexpected or 'nothing else'}. Build the model as it was saved; "
+            "a Tensor that forward keeps in an attribute is saved too, unless kept as t.numpy()"
         )
     pairs: dict[int, tuple[Tensor, NDArray[Any]]] = {}
     for path, entry in state.items():
@@ -136,39 +151,7 @@ def match_state(module: Module, state: Mapping[str, Any]) -> list[tuple[Tensor, 
 
 def conform(path: str, entry: Any, tensor: Tensor) -> NDArray[Any]:
     """A copy of a saved entry in the dtype of the Tensor that it is for."""
-    array = np.asarray(value(entry))
+    array = np.asarray(stored(entry))
     if array.shape != tensor.shape:
         raise ValueError(f"{path} has shape {array.shape} in the state, and {tensor.shape} in the model")
     return array.astype(tensor.dtype, order="C", casting="same_kind")
-
-
-def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-    """`model(*args)` with the Tensors named in `params` replaced, for `grad`. The model is not touched."""
-    tensors = dict(find(model, Tensor))
-    swaps: dict[int, Any] = {}
-    for path, new in params.items():
-        if path not in tensors:
-            raise ValueError(f"the model has no Tensor named {path!r}; it has {list(tensors)}")
-        swaps[id(tensors[path])] = new = new if isinstance(new, Tensor) else Tensor(new)
-        if new.shape != tensors[path].shape:
-            raise ValueError(f"{path} has shape {new.shape} in params, and {tensors[path].shape} in the model")
-
-    def swapped(item: Any) -> Any:
-        if id(item) in swaps:
-            return swaps[id(item)]
-        if isinstance(item, Module):
-            twin = swaps[id(item)] = copy.copy(item)
-            vars(twin).update({key: swapped(member) for key, member in vars(item).items()})
-            return twin
-        if isinstance(item, (dict, list)):
-            twin = swaps[id(item)] = copy.copy(item)  # type: ignore[assignment]
-            for key in item if isinstance(item, dict) else range(len(item)):
-                twin[key] = swapped(item[key])  # type: ignore[index]
-            return twin
-        if isinstance(item, tuple):
-            return getattr(item, "_make", tuple)(map(swapped, item))
-        if isinstance(getattr(item, "__self__", None), Module):  # a bound method, as in Sequential(layer.forward)
-            return item.__func__.__get__(swapped(item.__self__))
-        return item
-
-    return swapped(model)(*args, **kwargs)

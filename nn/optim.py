@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Scalar, assign, constant, gradient, is_leaf, value
+from autograd.extend import Scalar, assign, check, constant, gradient, is_leaf, value
 
 
 def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
@@ -23,9 +23,10 @@ def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
 
 
 def _non_negative(name: str, number: float, below: float = np.inf) -> float:
-    if not 0 <= number < below:
-        raise ValueError(f"{name} must be at least 0 and less than {below}, and is {number}")
-    return number if number.__class__ is float else float(number)
+    check(
+        (number >= 0) & (number < below), f"{name} must be at least 0 and less than {below}, and is {{}}".format, number
+    )
+    return Scalar(number).value
 
 
 def _zeros(p: Tensor) -> Tensor:

@@ -90,6 +90,8 @@ def fit(
                     total += cost.item() * len(rows)
                     bar.update()
                 model.eval()
+                if spoilt := [p.name for p in opt.params if not np.isfinite(value(p)).all()]:
+                    raise ValueError(f"{spoilt[0]} is no longer finite, so training stopped; detect_nan() finds the op")
                 history.loss.append(total / len(x))
                 if held_out is not None:
                     _validate(model, loss, *held_out, history)
@@ -111,7 +113,7 @@ def _compiled(step: Loss, steps: int, parameters: int) -> Loss:
 
 
 def _diverged(cost: Array) -> str:
-    return f"the loss became {cost}, so training stopped before that update. Lower the learning rate, or scale the data"
+    return f"the loss became {cost}, so training stopped. Lower the learning rate, or scale the data"
 
 
 def _check_columns(columns: list[Any], others: list[Any]) -> None:
@@ -154,7 +156,7 @@ def _dataset(model: Module, loss: Loss, x: Any, y: Any, prefix: str) -> tuple[Ar
     with no_grad():
         output = model.eval()(x[:1])
     shape: tuple[int, ...] = getattr(output, "shape", ())[1:]
-    if loss is cross_entropy:
+    if _is(loss, cross_entropy):
         if shape[-1:] == (1,):
             raise ValueError(
                 "cross_entropy needs an output for each class, and the model has one. "
@@ -178,11 +180,13 @@ def _validate(model: Module, loss: Loss, x: Array, y: Array, history: History) -
         output = np.concatenate(chunks)
         history.val_loss.append(float(loss(output, y)))
     logits = value(output)
-    if loss is binary_cross_entropy_with_logits:
+    if _is(loss, binary_cross_entropy_with_logits):
         history.val_accuracy.append(float(np.mean((logits > 0) == (y > 0.5))))
-    elif y.shape == logits.shape[:-1] and (loss is cross_entropy or y.dtype.kind != "f"):
-        history.val_accuracy.append(float(np.mean(logits.argmax(-1) == y)))
-    elif getattr(loss, "func", loss) is cross_entropy:
-        history.val_accuracy.append(
-            float(np.mean(logits.argmax(-1) == (y.argmax(-1) if y.shape == logits.shape else y)))
-        )
+    elif _is(loss, cross_entropy) or (y.shape == logits.shape[:-1] and y.dtype.kind != "f"):
+        labels = y.argmax(-1) if y.shape == logits.shape else y
+        history.val_accuracy.append(float(np.mean(logits.argmax(-1) == labels)))
+
+
+def _is(loss: Loss, known: Loss) -> bool:
+    """Also through functools.partial, as for class weights."""
+    return getattr(loss, "func", loss) is known

@@ -102,6 +102,7 @@ sample(lambda x: np.clip(x, -1, 0.7) + x.clip(None, 0.5) + x.clip(min=0), M)
 sample(lambda x, low, high: np.clip(x, low, high), M, between(-1, 0, 3), positive(2, 1))
 sample(lambda x: x * x.round(1) + x.conj(), M)
 sample(lambda x: grad(lambda y: np.sin(y).sum())(x), M, reference=np.cos)
+sample(lambda x: (np.copysign(1, x), np.heaviside(1.5, x), np.uint8([2, 3, 4]) ** x), V)
 
 # Reductions and scans
 for f in (
@@ -191,6 +192,7 @@ sample(
 sample(lambda x, y: np.einsum("...ij,...jk->...ik", x, y), real(2, 1, 2, 3), real(3, 3, 2))
 sample(lambda x, y, z: np.einsum("i,ij,jk,k,->", x[0], z, x.T, y[:2], y[0], optimize=True), M, V, real(3, 3))
 sample(lambda x, y: (np.einsum("ij,ij->i", x, y), np.einsum("ij,ij->ij", y, x)), M, real(1, 1))
+sample(lambda x: np.einsum("ij,jk,k->i", np.ones((2, 3), bool), np.full((3, 3), 200, np.uint8), x), V)
 
 # Linear algebra. The signs of eigenvectors and singular vectors are arbitrary, so these square them.
 for f in (linalg.inv, linalg.det, linalg.slogdet, linalg.cholesky, linalg.eigvalsh, linalg.svdvals):
@@ -199,6 +201,7 @@ for shape in ((4, 2), (2, 2, 3), (3, 3)):
     sample(linalg.pinv, dominant(*shape))
     sample(lambda a: [x * x for x in linalg.svd(a, full_matrices=False)], dominant(*shape))
 sample(lambda a: linalg.svd(a, compute_uv=False), dominant(2, 3))
+sample(lambda a: grad(linalg.det)(a), dominant(3, 3), reference=lambda a: linalg.det(a) * linalg.inv(a).T)
 sample(lambda a: linalg.cholesky(a, upper=True), dominant(3, 3))
 sample(lambda a: [x * x for x in (*linalg.eigh(a), *linalg.eigh(a, "U"))], dominant(2, 3, 3))
 sample(

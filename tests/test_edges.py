@@ -36,6 +36,7 @@ EXACT = {
     "steps": (lambda x: np.floor(x) + np.sign(x) + x, [0, 1], [1, 1]),
     "nan_to_num": (np.nan_to_num, [nan, 1], [0, 1]),
     "logaddexp with -inf": (lambda x: np.logaddexp(x, [-inf, 0]), [0, -inf], [1, 0]),
+    "logaddexp of two -inf": (lambda x: np.logaddexp(np.logaddexp(x[0], x[1]), x[2]), [-inf, -inf, 0], [0, 0, 1]),
     "logaddexp of large equals": (lambda x: np.logaddexp(x, 1e18), [1e18], [0.5]),
     "singular determinant": (np.linalg.det, [[1, 2], [2, 4]], [[4, -2], [-2, 1]]),
     "repeated eigenvalues": (lambda a: np.linalg.eigh(a)[0] ** 2, [[2, 0], [0, 2]], [[4, 0], [0, 4]]),
@@ -59,6 +60,13 @@ def test_second_derivatives_at_zeros():
     assert grad(grad(np.sinc))(0.0) == pytest.approx(-(np.pi**2) / 3)
     assert grad(lambda y: grad(lambda x: x**y)(2.0))(0.0) == 0.5
     assert grad(grad(lambda x: np.logaddexp(x, 0)))(0.0) == 0.25
+
+
+def test_a_second_derivative_that_cannot_be_had_is_not_made_up():
+    for squared_length in (lambda x: np.linalg.norm(x) ** 2, lambda x: x.std() ** 2, lambda x: np.hypot(*x) ** 2):
+        assert np.isnan(hessian(squared_length)(np.zeros(2))).all()
+    with pytest.raises(np.linalg.LinAlgError, match="second derivative of det"):
+        hessian(np.linalg.det)(np.arange(1, 10).reshape(3, 3) / 10)
 
 
 def _row_by_row(x):

@@ -26,6 +26,8 @@ SOUND = {
     "very confident": (lambda x: nn.cross_entropy(x, 0), np.array([50.0, 0, -25])),
     "through float32": (lambda x: np.sin(x.astype(np.float32)), X),
     "compiled": (jit(np.sin, "numpy"), X),
+    "a masked class": (lambda x: nn.cross_entropy(x, 0), np.array([0, -np.inf, 1])),
+    "targets at their bounds": (lambda p: nn.binary_cross_entropy_with_logits(*p), [X, np.array([0.0, 1, 1])]),
     "a tree": (lambda d: d["a"][0] * d["n"], {"a": [X], "n": 3}),
 }
 
@@ -109,6 +111,24 @@ def test_a_large_model_takes_few_calls_and_is_left_as_it_was():
     assert model.layers[0].bias.data is held and model.layers[0].weight.dtype == np.float32
 
 
+def test_a_users_rule_cannot_hide():
+    doubled = primitive(np.sin, lambda g, out, x: 2 * g * np.cos(x), name="mine")
+    one_sided = primitive(np.sin, lambda g, out, x: np.minimum(g, 0) * np.cos(x), name="mine")
+    for f in (lambda x: 1e15 + doubled(x), one_sided):
+        with pytest.raises(GradcheckError, match="the rule of mine"):
+            gradcheck(f, 1.0)
+
+
+def test_frozen_float32_layers_and_detached_parameters():
+    model = nn.MLP([3, 4, 2], rng=8, dtype=np.float32)
+    model.layers[0].weight.requires_grad = False
+    assert "layers.0.weight" not in str(gradcheck(lambda x: model(x), X))
+    layer = nn.Linear(3, 1, rng=0)
+    layer.forward = lambda x: x * layer.weight.detach()
+    with pytest.raises(GradcheckError, match=r"(?s)detach.*at weight"):
+        gradcheck(layer, X)
+
+
 def test_nothing_to_check_is_not_a_pass():
     with pytest.raises(TypeError, match="no float argument"):
         gradcheck(lambda n: n * 2, 3)
@@ -138,6 +158,8 @@ class TestDetectNan:
             nn.cross_entropy(masked, 0).backward()
             with pytest.raises(FloatingPointError, match="multiply made nan"):
                 masked * 0
+            with pytest.raises(FloatingPointError, match=r"exp made inf at index \[0\]"):
+                np.exp(masked + 1000)
         assert x.grad.tolist() == [0, 0]
 
     def test_sound_code_is_unchanged_at_second_order(self):

@@ -1,6 +1,7 @@
 """jit gives what the function gives, or raises TraceError with nothing changed."""
 
 import dataclasses
+import enum
 import functools
 import logging
 import math
@@ -10,6 +11,7 @@ import time
 import types
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,7 @@ from autograd.jit import MAX_PROGRAMS
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 3)), RNG.integers(2, size=6)
-SCALE, COUNTER = 2.0, 0
+SCALE, COUNTER, PATH = 2.0, 0, Path(__file__)
 
 
 def make_step(model, opt):
@@ -305,6 +307,125 @@ def test_a_failed_step_changes_neither_the_optimiser_nor_the_random_state(backen
     assert_equal(*states)
 
 
+def test_a_gradient_is_not_lost_through_a_compiled_result(backend):
+    w = nn.Parameter(3.0)
+    y = jit(lambda x: w * x, backend)(2.0)
+    assert not y.requires_grad and float(y + 1) == 7
+    with pytest.raises(RuntimeError, match="result of jit"):
+        (np.sin(y) + w * w).backward()
+    assert w.grad is None
+    (y.detach() * w).backward()
+    assert w.grad == 6
+
+
+def test_returned_preactivations_keep_their_deltas(backend):
+    model = nn.MLP([3, 4, 2], rng=0)
+
+    def f(x):
+        us = model.preactivations(x)
+        nn.cross_entropy(us[-1], Y).backward()
+        return us
+
+    for actual, expected in zip(jit(f, backend)(X), f(X), strict=True):
+        assert_allclose(actual.grad, expected.grad)
+
+
+class Trainer:
+    """Its names collide with NumPy's and the optimiser's, and its other methods could not be compiled."""
+
+    Array = np.typing.NDArray[np.float64]
+
+    def __init__(self):
+        self.model, self.step, self.history, self.rng, self.act = nn.Linear(3, 2, rng=0), 0, [], RNG, "softmax"
+        self.opt = nn.SGD(self.model.parameters(), 0.1)
+
+    def __iter__(self):
+        return iter(self.rng.permutation(9))
+
+    def log(self, text):
+        print(text)
+
+    def train(self):
+        self.log(time.time())
+
+    def update(self, batch, lr):
+        def logits(x: self.Array):
+            return self.model.train()(x) if hasattr(self, "model") else x
+
+        self.opt.lr = lr
+        self.model.bias.requires_grad = False
+        self.model.zero_grad()
+        np.log(getattr(nn, self.act)(logits(batch.x)))[:, 0].sum().backward()
+        self.model.bias.requires_grad = True
+        self.opt.step()
+        self.model.bias.data -= 0.01 * self.model.weight.grad[:, 0]
+
+
+@dataclasses.dataclass
+class Batch:
+    x: np.ndarray
+
+
+def test_an_ordinary_trainer_class_compiles_once(backend):
+    eager, trainer = Trainer(), Trainer()
+    update = jit(trainer.update, backend)
+    for k in range(4):
+        trainer.step += 1
+        trainer.history.append(k)
+        eager.update(Batch(X * k), np.cos(k / 3))
+        update(Batch(X * k), np.cos(k / 3))
+    assert update.compilations == 1
+    for a, b in zip(trainer.model.parameters(), eager.model.parameters(), strict=True):
+        assert_allclose(a.numpy(), b.numpy())
+
+
+class Noisy(namedtuple("Noisy", "x")):
+    def __init__(self, x):
+        self.noise = RNG.normal()
+
+    @classmethod
+    def of(cls, x):
+        return cls(x).noise
+
+
+class Augmentation(enum.Enum):
+    NOISE = 1
+
+    def apply(self, x):
+        return x + RNG.normal()
+
+
+def test_no_route_to_random_numbers_is_missed():
+    for f, argument in ((lambda pair: pair.of(1), Noisy(X)), (Noisy.of, X), (lambda a: a.apply(1), Augmentation.NOISE)):
+        with pytest.raises(TraceError, match="random numbers"):
+            jit(f, "numpy")(argument)
+
+
+def test_a_function_that_keeps_recompiling_says_so():
+    f = jit(lambda n: n, "numpy")
+    with pytest.warns(RuntimeWarning, match="compiled again"):
+        for n in range(2 * MAX_PROGRAMS):
+            f(n)
+
+
+def test_a_result_can_be_reshaped_and_locked(backend):
+    f = jit(lambda x: x * 2, backend)
+    for _ in range(4):
+        y = f(X)
+        assert y.shape == X.shape and y.flags.writeable
+        y.setflags(write=False)
+        del y
+
+
+def test_errstate_inside_is_kept(backend):
+    def f(x):
+        with np.errstate(divide="ignore"):
+            return np.log(x)
+
+    compiled = jit(f, backend)
+    assert [compiled(np.float64(x)) for x in (1, 0)] == [0, -np.inf] and compiled.compilations == 1
+
+
 def _bump_global(x):
     global COUNTER
     COUNTER += 1
@@ -348,7 +469,7 @@ REFUSED = {
     "a branch": lambda x: x if x > 0 else -x,
     r"\.item\(\)": lambda x: x.item(),
     r"\.numpy\(\)": lambda x: x.numpy(),
-    r"\.data": lambda x: x.data,
+    "converted to a float": lambda x: float(x.data[0]),
     "float": lambda x: math.exp(x.detach()),
     "an ndarray": lambda x: X[x.argmax(keepdims=True)],
     "formatted": lambda x: f"{x[0]:.3f}",
@@ -362,6 +483,7 @@ REFUSED = {
     r"time\.time": _import_inside,
     "environ": lambda x: x * len(os.environ),
     "print": lambda x: print(1),
+    "read_text": lambda x: x * len(PATH.read_text()),
     "logging": lambda x: logging.info("step"),
     "STREAM.*iterator": lambda x: x * next(STREAM),
     "FRAME.*to_numpy": lambda x: x * FRAME,
@@ -370,7 +492,6 @@ REFUSED = {
     "changed `BUFFER`": lambda x: BUFFER.fill(1),
     "changed `COUNTER`": _bump_global,
     "changed in place": _edit_argument,
-    "requires_grad was set": lambda x: setattr(x, "requires_grad", False),
     "item.*needs a value": _swallow,
     "caught an error": _catch_linalg,
     "returned a object": lambda x: object(),

@@ -94,6 +94,7 @@ def test_negative_and_out_of_range_indices():
 def test_a_long_float32_sum_is_as_exact_as_numpys():
     x = np.full(3_000_000, 0.1, np.float32)
     assert native(np.sum, x) == pytest.approx(float(x[0]) * x.size, rel=1e-6)
+    assert native(lambda x: x.mean(0), x.reshape(2, -1).T) == pytest.approx([0.1, 0.1], rel=1e-6)
 
 
 @settings(max_examples=settings.default.max_examples // 2)

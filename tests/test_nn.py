@@ -1,6 +1,7 @@
 """Modules, layers, losses and optimisers."""
 
 import copy
+import dataclasses
 import json
 import pickle
 from pathlib import Path
@@ -14,6 +15,7 @@ import nn
 from autograd import Tensor, grad, gradcheck
 from autograd.extend import Random, assign, gradient, value
 
+SHARED = nn.Linear(2, 2, rng=0)
 LN2 = np.log(2)
 X = np.random.default_rng(0).normal(size=(5, 3))
 
@@ -150,6 +152,43 @@ def test_functional_call_replaces_tied_weights_and_touches_nothing():
     for path, p in model.named_parameters():
         assert_allclose(gradients[path], p.grad)
     assert gradcheck(model, X, order=2)
+
+
+def test_functional_call_reaches_into_closures_and_takes_integers():
+    layer = nn.Linear(2, 2, rng=0)
+    model = nn.Sequential(layer, lambda x: x + layer(x))
+    params = {"0.weight": [[1, 0], [0, 2]], "0.bias": [0, 0]}
+    assert nn.functional_call(model, params, [0.5, 0.25]).tolist() == [1, 1.5]
+    with pytest.raises(ValueError, match=r"0\.weight from outside"):
+        nn.functional_call(nn.Sequential(SHARED, lambda x: SHARED(x)), params, [0.5, 0.25])
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda w: nn.Parameter(w),
+        lambda w: nn.MLP.from_theta([w]),
+        lambda w: nn.Linear(2, 2, False).load_state_dict({"weight": w}),
+        lambda w: setattr(nn.Linear(2, 2).weight, "data", w),
+    ],
+)
+def test_storing_a_differentiated_value_in_a_model_is_refused(store):
+    with pytest.raises(TypeError, match="lose its gradient"):
+        grad(store)(np.ones((2, 2)))
+
+
+def test_no_tensor_of_a_module_goes_missing():
+    @dataclasses.dataclass(slots=True)
+    class Holder(nn.Module):
+        w: Tensor
+        mean: Tensor
+
+    with pytest.raises(TypeError, match=r"Holder\.w is computed"):
+        Holder(nn.Parameter(1.0) * 0.01, Tensor(0.0))
+    module = Holder(Tensor(2.0, requires_grad=True), Tensor(0.0))
+    module.mean = module.mean + module.w
+    module.w.requires_grad = False
+    assert (module.state_dict(), [p.name for p in module.parameters()]) == ({"w": 2, "mean": 2}, ["w"])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nn
-from autograd import Tensor, draw, explain, jit, primitive
+from autograd import Tensor, TraceError, draw, explain, jit, primitive
 from nn.closed_form import backprop
 
 NAMES = ["{a|b}", 'say "hi"', "<b>x</b>", r"a\n\N\G\\b\l", "重み", "a & b &amp;", "]]>", "it's", "x:y", "\\"]
@@ -162,3 +162,18 @@ def test_explained_source_holds_static_arguments_to_their_values():
     assert run(source, 2.0, 3) == (8, (12,))
     with pytest.raises(ValueError, match="written for n = 3"):
         run(source, 2.0, 4)
+
+
+def test_explain_takes_a_models_order_and_leaves_it_as_it_was():
+    class Caching(nn.MLP):
+        def forward(self, x):
+            self.latest = super().forward(x)
+            return self.latest.sum()
+
+    model = Caching([2, 2], rng=0)
+    model.layers[0].weight = nn.Parameter(np.eye(2))
+    assert "value_and_grad(x, layers_0_weight, b1)" in explain(model, np.ones(2))
+    assert not hasattr(model, "latest")
+    outside = model.layers[0].bias * 2
+    with pytest.raises(TraceError, match="computed outside"):
+        explain(lambda x: (x * outside).sum(), 1.0)

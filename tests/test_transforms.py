@@ -172,3 +172,16 @@ class TestPrimitive:
             primitive(lambda x, k: x * k)(1.0, k=w)
         with pytest.raises(TypeError, match="arguments alone"):
             primitive(lambda x: x * w, lambda g, out, x: g)(w)
+
+    def test_keywords_are_the_callers_objects_but_their_arrays_are_safe(self):
+        def rule(g, out, x, k, calls):
+            k *= g
+            return k
+
+        calls = iter(range(9))
+        scale = primitive(lambda x, k, calls: (next(calls), x * k)[1], rule)
+        assert jacobian(lambda x: scale(x, k=np.array([2.0, 3]), calls=calls))(np.ones(2)).tolist() == [[2, 0], [0, 3]]
+        assert next(calls) == 1
+
+    def test_a_list_is_an_array(self):
+        assert primitive(lambda x: x * 2)([1, 2]).tolist() == [2, 4]

@@ -3,6 +3,8 @@
 Nothing is written until the program has finished, so a call that fails changes nothing.
 """
 
+import copy
+import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -13,13 +15,16 @@ from ..caller import argument_names, show_position, user_position
 from ..jit import MISS
 from ..mode import TraceError
 from ..operand import Value
+from ..primitive import Primitive
 from ..tensor import Tensor, wrap
 from ..tree import leaves, rebuild, tree_map
 from . import source
 from .program import Var, prune, separate_outputs
 from .state import State
-from .trace import Trace, Traced
+from .trace import Double, Trace, Traced
 from .undo import is_value, same_value
+
+_JIT = Primitive("jit", tuple)
 
 # Any error means a miss. The function is then traced again, and so raises the real error by itself.
 # The writes are one line with no call in it, so not even Ctrl-C can come between them.
@@ -49,6 +54,22 @@ def is_array(x: Any) -> bool:
     return (type(x) in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and x.dtype.kind in "fiub"
 
 
+def _is_record(x: Any) -> bool:
+    """A dataclass that only carries data, such as a batch, so that a new one need not mean a new program."""
+    if not (dataclasses.is_dataclass(x) and hasattr(x, "__dict__")) or isinstance(x, type) or callable(x):
+        return False
+    return all(is_value(item) or is_array(item) or isinstance(item, Tensor) for item in vars(x).values())
+
+
+def _cut_off(value: Value, grad: Value, had_graph: bool) -> Tensor:
+    """A result that needed a gradient inside. It keeps the one that it got there, or else a mark of the cut."""
+    tensor = wrap(value)
+    tensor._grad = grad
+    if had_graph:
+        tensor._node = (_JIT, (), {}, value, (), ())
+    return tensor
+
+
 class _Entry:
     """Traces a call, and writes the Python function that repeats it."""
 
@@ -58,6 +79,7 @@ class _Entry:
         self.guards = [f"recording is {recording}", f"len(args) == {len(args)}"]
         self.reads: dict[Var, str] = {}
         self.outputs: list[Var] = []
+        self.recording = recording
         self.passed: dict[int, str] = {}  # the local name of each Tensor among the arguments
 
         self.state.walk(f, getattr(f, "__name__", "model"))
@@ -66,7 +88,7 @@ class _Entry:
         self.guards.append(f"[*kwargs] == {[*kwargs]!r}" if kwargs else "not kwargs")
         traced_kwargs = {key: self.argument(x, f"kwargs[{key!r}]", key) for key, x in kwargs.items()}
         try:
-            self.result = self.trace.run(lambda: f(*traced_args, **traced_kwargs))
+            self.result = self.state.run(self.trace, lambda: f(*traced_args, **traced_kwargs))
         finally:
             side_effect = self.state.restore()
         if side_effect:
@@ -88,6 +110,8 @@ class _Entry:
             self.guards.append(f"({name}._node is None) is {x._node is None}")
             self.guard_layout(f"{name}._value", x)
             self.trace.local(x).name = x.name or path
+            if hasattr(x, "__dict__"):  # a subclass with state of its own
+                self.state.walk(x, path)
             return x
         if type(x) is float or is_array(x):
             if type(x) is not float:
@@ -96,15 +120,12 @@ class _Entry:
             traced.variable.name, self.reads[traced.variable] = path, name
             return traced
         if isinstance(x, (dict, list, tuple)):
-            keys = list(x) if isinstance(x, dict) else range(len(x))
-            self.guards.append(f"[*{name}] == {self.bind(keys)}" if isinstance(x, dict) else f"len({name}) == {len(x)}")
-            items = [self.argument(x[key], f"{name}[{self.bind(key)}]", f"{path}[{key!r}]") for key in keys]
-            if isinstance(x, tuple):
-                return getattr(x, "_make", type(x))(items)
-            twin = x.copy()
-            for key, item in zip(keys, items, strict=True):
-                twin[key] = item
-            self.state.undo.contents(twin, path)
+            self.state.walk(type(x), path)
+            return self.container(x, name, path)
+        if _is_record(x):
+            self.state.walk(type(x), path)
+            twin = copy.copy(x)
+            object.__setattr__(twin, "__dict__", self.container(vars(x), f"{name}.__dict__", path))
             return twin
         if inspect.ismethod(x):  # `model.forward` is a new object each time
             self.guards.append(f"{name} == {self.bind(x)}")
@@ -112,6 +133,18 @@ class _Entry:
             self.guards.append(f"({name} is {self.bind(x)} or {self.bind(same_value)}({name}, {self.bind(x)}))")
         self.state.walk(x, path)
         return x
+
+    def container(self, x: Any, name: str, path: str) -> Any:
+        keys = list(x) if isinstance(x, dict) else range(len(x))
+        self.guards.append(f"[*{name}] == {self.bind(keys)}" if isinstance(x, dict) else f"len({name}) == {len(x)}")
+        items = [self.argument(x[key], f"{name}[{self.bind(key)}]", f"{path}[{key!r}]") for key in keys]
+        if isinstance(x, tuple):
+            return getattr(x, "_make", type(x))(items)
+        twin = copy.copy(x)
+        for key, item in zip(keys, items, strict=True):
+            twin[key] = item
+        self.state.undo.contents(twin, path)
+        return twin
 
     def guard_layout(self, name: str, x: Any) -> None:
         dtype = self.bind(x.dtype)
@@ -131,12 +164,25 @@ class _Entry:
         if isinstance(x, (tuple, list, dict)):
             return f"{self.bind(rebuild)}({self.bind(tree_map(id, x))}, {self.returned(leaves(x))})"
         if isinstance(x, Tensor):
-            value = self.trace.local(x)._read()
-            return f"wrap({self.output(value)}{'' if value.ndim else '[()]'})"
+            x = self.trace.local(x)
+            value = f"{self.output(x._read())}{'' if x.ndim else '[()]'}"
+            g = None if type(x) is Double else x._gradient()
+            if g is not None and self.trace.constant(g).variable.value is None:
+                return f"{self.bind(_cut_off)}({value}, {self.output(g)}, False)"
+            is_cut = (
+                x._needs_grad
+                and g is None
+                and self.recording
+                and not any(double.wrote_grad for double in self.trace.doubles.values())
+            )
+            return f"{self.bind(_cut_off)}({value}, None, True)" if is_cut else f"wrap({value})"
         if type(x) is Traced or type(x) is np.ndarray:
-            if x.__class__ is float or x.ndim:
+            if x.__class__ is float:
                 return self.output(x)
-            return f"np.array({self.output(x)})" if x.__class__ is np.ndarray else f"{self.output(x)}[()]"
+            # A view, so that a change to its shape or flags cannot stay with a buffer that is used again.
+            return (
+                f"np.array({self.output(x)})" if x.__class__ is np.ndarray and not x.ndim else f"{self.output(x)}[()]"
+            )
         if not is_value(x):
             raise TraceError(
                 f"cannot compile: the function returned a {type(x).__name__}. Return Tensors, arrays and "
@@ -154,9 +200,11 @@ class _Entry:
                 self.reads[first] = f"{name}._value"
             else:
                 self.reads[first] = f"{name}._value if {name}._lent is None else {name}._read()"
-                self.guards.append(f"{'' if double._needs_grad else 'not '}{name}._needs_grad")
-            if self.trace.constant(double._value).variable is not first:
-                writes.append(f"{name}._value = {self.output(double._value)}; {name}._lent = None")
+                self.guards.append(f"{'' if double.original._needs_grad else 'not '}{name}._needs_grad")
+            if double._needs_grad != double.original._needs_grad:
+                writes.append(f"{name}._needs_grad = {double._needs_grad}")
+            if self.trace.constant(value := double._read()).variable is not first:
+                writes.append(f"{name}._value = {self.output(value)}; {name}._lent = None")
             if double.read_grad:
                 self.guards.append(f"{name}._grad is {'None' if double.first_grad is None else 'not None'}")
                 if double.first_grad is not None:
@@ -165,11 +213,12 @@ class _Entry:
                 writes.append(f"{name}._grad = {'None' if (g := double._gradient()) is None else self.output(g)}")
         if self.passed:  # the trace took them to be different Tensors
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
-            captured = self.bind(frozenset(self.trace.doubles.keys() - self.passed.keys()))
+            reached = {id(tensor) for tensor in self.state.reached(Tensor)}
+            captured = self.bind(frozenset((self.trace.doubles.keys() | reached) - self.passed.keys()))
             self.guards.append(f"len({ids} - {captured}) == {len(self.passed)}")
-            # A Tensor that came both ways was traced as one; that holds only while it is that very Tensor.
-            for key in filter(self.state.reaches, self.passed):
-                self.guards.append(f"{self.passed[key]} is {self.bind(self.trace.doubles[key].original)}")
+            for key, name in self.passed.items():  # where it matters which Tensor it is, it must be that one
+                if key in reached or self.state.mentions("id"):
+                    self.guards.append(f"{name} is {self.bind(self.trace.doubles[key].original)}")
         return writes
 
     def build(self, backend: str) -> Any:
@@ -181,7 +230,8 @@ class _Entry:
             from .native import build
         else:
             build = source.build  # type: ignore[assignment,unused-ignore]
-        self.namespace["program"], listing = build(program)
+        run, listing = build(program)
+        self.namespace["program"] = np.errstate(all="ignore")(run) if self.trace.silences_warnings else run
 
         text = _ENTRY.format(
             guards=" and ".join(self.guards),

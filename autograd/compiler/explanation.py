@@ -18,6 +18,7 @@ from ..transforms import as_output
 from ..tree import leaves, paths, tree_map
 from .program import Var, prune, separate_outputs
 from .source import Writer, literal
+from .state import State
 from .trace import Trace, Traced
 
 
@@ -35,8 +36,13 @@ class Explanation(Writer):
         self.fresh("value_and_grad")
         # Outside Tensors are read before the trace starts, so that an argument is not taken for a parameter.
         args = tree_map(lambda x: x.numpy() if isinstance(x, Tensor) else x, args)
-        with using(recording=True, transforming=True):
-            self.value, self.gradients = self.trace.run(lambda: self.differentiate(f, args))
+        self.state = State(bind=lambda thing: "")
+        self.state.walk(f, "f")
+        try:
+            with using(recording=True, transforming=True):
+                self.value, self.gradients = self.state.run(self.trace, lambda: self.differentiate(f, args))
+        finally:
+            self.state.restore()  # or stand-ins would stay wherever the function stored its results
 
     def differentiate(self, f: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Var, list[Var]]:
         variables: list[Tensor] = []
@@ -56,12 +62,7 @@ class Explanation(Writer):
         if out.size != 1:
             raise ValueError(f"explain needs a scalar result, and the function returned shape {out.shape}; sum it")
         self.forward_length = len(self.trace.body)
-        doubles = sorted(self.trace.doubles.values(), key=lambda double: -double.original._order)
-        self.parameters = [double for double in doubles if double._needs_grad]
-        for double in doubles:
-            double.first_value.variable.name = _symbol(double.name) or ("parameter" if double._needs_grad else None)
-            if not double._needs_grad:
-                double.first_value.variable.value = double.first_value._value
+        self.find_parameters()
         self.name_arguments()
         self.name_results(out)
         targets = variables + self.parameters
@@ -73,6 +74,24 @@ class Explanation(Writer):
                 var.name = f"d_{of.name}"
         gradients = [found.get(x._order, np.zeros(x.shape, x.dtype)) for x in targets]
         return self.var(out), [self.trace.constant(g).variable for g in gradients]
+
+    def find_parameters(self) -> None:
+        """A model's parameters go in its own order, and otherwise the oldest goes first."""
+        places: dict[Tensor, tuple[int, int, str]] = {}
+        for model in self.state.reached(object):
+            if hasattr(type(model), "named_parameters") and (named := model.named_parameters()):
+                age = min(-p._order for _, p in named)
+                places = {p: (age, k, path) for k, (path, p) in enumerate(named)} | places
+        place = {x: places.get(x.original, (-x.original._order, 0, "parameter")) for x in self.trace.doubles.values()}
+        for double in sorted(place, key=place.__getitem__):
+            var = double.first_value.variable
+            if not double._needs_grad:
+                var.name, var.value = _symbol(double.name), double.first_value._value
+            elif double.original._node is None:
+                var.name = _symbol(double.name) or place[double][2]
+                self.parameters.append(double)
+            else:
+                self.trace.refuse("the function uses a Tensor that was computed outside it", "Compute it inside")
 
     def var(self, x: Any) -> Var:
         return self.trace.constant(x._value if isinstance(x, Tensor) else x).variable

@@ -18,9 +18,10 @@ CONTAINERS = (dict, list, tuple, deque, set, frozenset)
 _PURE = OUR_PACKAGES | {"numpy", "math", "cmath", "builtins", "operator", "functools", "itertools", "collections"}
 _PURE |= {"typing", "contextlib", "dataclasses", "enum", "abc", "copy", "types", "numbers", "reprlib"}
 _PURE_PREFIXES = ("scipy.special", "scipy.linalg")
-_IMPURE = (print, input, open, eval, exec, globals, breakpoint, __import__, id)
+_IMPURE = (print, input, open, eval, exec, globals, breakpoint, __import__)
 _IMPURE_NUMPY = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.save, np.savez, np.savetxt, np.seterr)
-_INSPECTABLE = (object, types.SimpleNamespace, *CONTAINERS)
+_INSPECTABLE = (object, types.SimpleNamespace, int, float, str, *CONTAINERS)
+_CONSTANT_KINDS = (object, type(np.s_), np.finfo, types.GenericAlias, types.UnionType)
 _WRITTEN_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
@@ -41,7 +42,7 @@ def is_wrapper(thing: Any) -> bool:
 def is_constant(thing: Any) -> bool:
     """Whether there is nothing in it to guard. That includes Tensors, which the trace sees to."""
     kind = type(thing)
-    if package_of(kind.__module__) in ("autograd", "typing", "pathlib") or kind in (object, type(np.s_), np.finfo):
+    if package_of(kind.__module__) in ("autograd", "typing") or kind in _CONSTANT_KINDS:
         return True
     return inspect.isdatadescriptor(thing) and is_pure(kind.__module__)  # such as a named tuple's field
 

@@ -55,6 +55,12 @@ class Traced(Operand):
             args = tuple(self.astype(self.dtype) if x is self else x for x in args)
         return super().__array_ufunc__(ufunc, method, *args, **kwargs)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        cure = "Drop np.asarray and np.array; to index a captured array X, write Tensor(X)[rows], made once outside"
+        return np.array(
+            self._leave("NumPy asked for the values of an array that changes from call to call", cure), dtype
+        )
+
     def _concrete(self, what: str) -> Value:
         return self._leave(f"{what} needs a value that changes from call to call", _VALUE_CURE)
 
@@ -151,6 +157,8 @@ class Trace:
         self.body: list[Var] = []
         self.doubles: dict[int, Double] = {}
         self._known: dict[Any, Var] = {}
+        self.silences_warnings = False  # whether any op ran under np.errstate
+        self._error_state: Any = np.geterr()
         self._start = next_order()
         self._failure: TraceError | None = None
 
@@ -167,8 +175,11 @@ class Trace:
         return result
 
     def refuse(self, what: str, cure: str) -> NoReturn:
-        self._failure = TraceError(f"cannot compile: {what}. {cure}.{show_position(*user_position())}")
-        raise self._failure
+        self.fail(TraceError(f"cannot compile: {what}. {cure}.{show_position(*user_position())}"))
+
+    def fail(self, error: TraceError) -> NoReturn:
+        self._failure = error
+        raise error
 
     def _note_error(self) -> None:
         self._failure = TraceError(
@@ -225,6 +236,10 @@ class Trace:
                 "a boolean mask or np.nonzero gives a shape that depends on values",
                 "Keep the shape, and use np.where(mask, x, 0)",
             )
+        if (error_state := np.geterr()) != self._error_state:
+            self.silences_warnings = True
+            if any(action == "raise" != self._error_state[kind] for kind, action in error_state.items()):
+                self.refuse("np.errstate is set to raise", "Use detect_nan() around the call")
         try:
             with outside_trace():
                 example = op.forward(*[x._value for x in operands], **static)
@@ -235,7 +250,7 @@ class Trace:
             whole = self._add(op, args, static, None)
             return tuple(Traced(self._add(ITEM, [whole], {"k": k}, part), part) for k, part in enumerate(example))
         result = Traced(self._simplest(op, args, static, example), example)
-        if op.kind == "moves" and op is not cast and type(example) is np.ndarray and example.base is not None:
+        if op.kind == "moves" and type(example) is np.ndarray and np.may_share_memory(example, operands[0]._value):
             result.shared = operands[0].shared = True
         return self.pin(result) if result.variable.weak and type(example) is not float else result
 

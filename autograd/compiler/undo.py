@@ -55,7 +55,7 @@ class Undo:
             container.clear()
             (container.update if isinstance(container, (dict, set)) else container.extend)(copy)
 
-        copy, before = container.copy(), items()
+        copy, before = dict(container) if isinstance(container, dict) else list(container), items()
         self._entries.append((path, lambda: same_items(items(), before), restore))
 
     def item(self, scope: dict[str, Any], name: str, path: str | None = None) -> Any:

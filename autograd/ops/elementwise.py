@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import NUMBERS, as_operand
 from ..graph import Part
 from ..operand import Value
-from .registry import define, implements, only, ufunc
+from .registry import define, implements, only, promoted, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -63,6 +63,7 @@ def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 
 def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
+    x = as_operand(x).astype(out.dtype, copy=False)
     return g * out * np.log(x + (x == 0))  # 0**y is flat for y > 0
 
 
@@ -72,10 +73,9 @@ def _share(g: Value, wins: Value, wins_or_ties: Value) -> Value:
 
 
 def _logistic(g: Value, x: Value, y: Value, exp: Any) -> Value:
-    """g · eˣ / (eˣ + eʸ). The difference comes first, so large arguments lose no digits."""
-    top = np.where(x > y, x, y)
-    mine, other = exp(np.where(x > y, 0, x - top)), exp(np.where(x > y, y - top, 0))
-    return g * mine / (mine + other)
+    """g · eˣ / (eˣ + eʸ), from the difference, so large arguments lose no digits. It is 0 if both are -inf."""
+    odds = exp(np.minimum(x - np.maximum(y, np.finfo(g.dtype).min), 64.0))
+    return g * (odds / (1 + odds))
 
 
 def _per_radius_squared(z: Value, x: Value, y: Value) -> Value:
@@ -83,10 +83,20 @@ def _per_radius_squared(z: Value, x: Value, y: Value) -> Value:
     return z / radius / radius
 
 
+# 1 / length, taken as 0 at the kink that a length has at 0. Its own slope there is NaN, because any
+# number would give a smooth function such as norm(x)**2 a wrong Hessian.
+_per_length = define(
+    "per_length",
+    lambda length: (length != 0) / (length + (length == 0)),
+    lambda g, out, length: np.where(length == 0, np.nan, -g * out * out),
+    kind="elementwise",
+)
+root = define("root", np.sqrt, lambda g, out, x: g * 0.5 * _per_length(out), source="np.sqrt({0})", kind="elementwise")
+
 ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
 ufunc(np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x))
-ufunc(np.hypot, lambda g, out, x, y: g * (x / (out + (out == 0))), lambda g, out, x, y: g * (y / (out + (out == 0))))
+ufunc(np.hypot, lambda g, out, x, y: g * (x * _per_length(out)), lambda g, out, x, y: g * (y * _per_length(out)))
 ufunc(
     np.arctan2,
     lambda g, out, y, x: g * _per_radius_squared(x, x, y),
@@ -127,15 +137,6 @@ def _sinc_rule(g: Value, out: Value, x: Value) -> Value:
 
 implements(np.sinc)(define("sinc", np.sinc, _sinc_rule, source="np.sinc({0})", kind="elementwise"))
 
-# A square root whose slope at 0 is taken as 0, for lengths that have a kink there.
-root = define(
-    "root",
-    np.sqrt,
-    lambda g, out, x: g * (out != 0) * 0.5 / (out + (out == 0)),
-    source="np.sqrt({0})",
-    kind="elementwise",
-)
-
 _round = define("round", np.round, source="np.round({0}, {decimals})")
 
 implements(np.round, np.around)(lambda a, decimals=0: _round(a, decimals=int(decimals)))
@@ -148,22 +149,29 @@ implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.float_power)(lambda x, y: as_operand(x).astype(np.float64) ** as_operand(y).astype(np.float64))
 implements(np.fmax)(lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, np.maximum(x, y))))
 implements(np.fmin)(lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, np.minimum(x, y))))
-implements(np.copysign)(lambda x, y: np.where(np.signbit(y), -abs(_number(x)), abs(_number(x))))
-implements(np.heaviside)(lambda x, y: np.where(np.equal(x, 0), y, np.maximum(np.sign(x), 0)))
 implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.isneginf)(lambda x: x == -np.inf)
 
 
-def _number(x: Any) -> Value:
-    return x if type(x) in NUMBERS else as_operand(x)
+@implements(np.copysign)
+def copysign(x: Value, y: Value) -> Value:
+    x, y = promoted(x, y, at_least=1.0)
+    return np.where(np.signbit(y), -abs(x), abs(x))
+
+
+@implements(np.heaviside)
+def heaviside(x: Value, y: Value) -> Value:
+    x, y = promoted(x, y, at_least=1.0)
+    return np.where(x == 0, y, np.maximum(np.sign(x), 0))
 
 
 @implements(np.clip)
 def clip(a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None) -> Value:
-    for bound, limit in ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum)):
-        if bound is not None:
-            a = limit(a, bound)
-    return a
+    limits = ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum))
+    result = a
+    for bound, limit in limits:
+        result = result if bound is None else limit(result, bound)
+    return a.copy() if result is a else result
 
 
 @implements(np.nan_to_num)

@@ -42,10 +42,8 @@ def scatter_add(shape, *pieces):  # type: ignore[no-untyped-def]
     for index, values in pieces:
         if np.ndarray not in map(type, index):
             total[index] += values
-        elif (
-            len(index) == 1 and index[0].dtype != bool and values.size
-        ):  # whole rows: np.add.at is far quicker on flat indices
-            width = total[0].size
+        elif len(index) == 1 and index[0].dtype != bool and values.size:
+            width = total[0].size  # whole rows: np.add.at is far quicker on flat indices
             flat = index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
             np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
         else:

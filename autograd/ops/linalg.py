@@ -53,8 +53,20 @@ def cofactors(a):  # type: ignore[no-untyped-def]
     return np.linalg.det(u @ vh)[..., None, None] * (u * others[..., None, :]) @ vh
 
 
+@helper
+def exact_inverse(a):  # type: ignore[no-untyped-def]
+    """The inverse, for a formula that subtracts its large terms and so needs half of its digits."""
+    if (np.linalg.cond(a, 1) > np.finfo(a.dtype).eps ** -0.5).any():
+        raise np.linalg.LinAlgError("the second derivative of det needs a matrix further from singular")
+    return np.linalg.inv(a)
+
+
+def _inv_rule(g: Value, out: Value, a: Value) -> Value:
+    return -out.mT @ g @ out.mT
+
+
 def _cofactors_rule(g: Value, out: Value, a: Value) -> Value:
-    inverse = _inv(a).mT
+    inverse = _exact_inverse(a).mT
     return (g * out).sum((-2, -1), keepdims=True) * inverse - out @ g.mT @ inverse
 
 
@@ -64,7 +76,8 @@ def _pinv_rule(g: Value, out: Value, a: Value, rcond: float) -> Value:
 
 
 _solve = define("solve", np.linalg.solve, _solve_rule, source="np.linalg.solve({0}, {1})", variadic=True)
-_inv = define("inv", np.linalg.inv, lambda g, out, a: -out.mT @ g @ out.mT, source="np.linalg.inv({0})")
+_inv = define("inv", np.linalg.inv, _inv_rule, source="np.linalg.inv({0})")
+_exact_inverse = define("exact_inverse", exact_inverse, _inv_rule, source="exact_inverse({0})")
 _pinv = define("pinv", np.linalg.pinv, _pinv_rule, source="np.linalg.pinv({0}, {rcond})")
 _cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule, source="np.linalg.cholesky({0})")
 _cofactors = define("cofactors", cofactors, _cofactors_rule, source="cofactors({0})")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays import NUMBERS, as_operand
+from ..arrays import as_operand
 from ..operand import Shape, Value
-from .registry import define, hollow, implements
+from .registry import define, hollow, implements, promoted
 
 
 def _matmul_forward(a: Value, b: Value) -> Value:
@@ -160,7 +160,7 @@ def einsum(subscripts: str, *operands: Value, optimize: Any = False) -> Value:
     """`optimize` cannot change the result; the products are always done in a cheap order."""
     if not isinstance(subscripts, str):
         raise TypeError("np.einsum on Tensors needs its subscripts as a string, such as 'ij,jk->ik'")
-    arrays = [np.asarray(x) if type(x) in NUMBERS else as_operand(x) for x in operands]
+    arrays = promoted(*map(as_operand, operands))  # or a boolean operand would be summed as booleans
     terms, output, path = _plan(subscripts, tuple(x.shape for x in arrays))
     pending = list(zip(arrays, terms, strict=True))
     for step in path:

@@ -11,7 +11,7 @@ from ..arrays import as_operand
 from ..operand import Shape, Value
 from ..primitive import Primitive
 from .elementwise import root
-from .registry import axes_of, define, helper, implements, only
+from .registry import axes_of, define, helper, implements, only, promoted
 from .shape import along, broadcast, concatenate
 
 
@@ -127,7 +127,7 @@ def std(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepd
 def average(a: Value, axis: Any = None, weights: Value = None, *, keepdims: bool = False) -> Value:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
-    a, weights = as_operand(a), as_operand(weights)
+    a, weights = promoted(as_operand(a), as_operand(weights), at_least=1.0)
     if weights.shape != a.shape:
         axes = () if axis is None else normalize_axis_tuple(axis, a.ndim)
         if axis is None or weights.shape != tuple(a.shape[k] for k in axes):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..arrays import NUMBERS, as_operand
 from ..operand import FUNCTIONS, Shape, Value
 from ..primitive import Primitive, Rule, shortcut
 from ..tensor import Tensor
@@ -78,7 +79,16 @@ def axes_of(x: Value, axis: Any) -> Shape:
         return tuple(range(x.ndim))
     if type(axis) is int and -x.ndim <= axis < x.ndim:
         return (axis % x.ndim,)
+    if x.ndim == 0 and axis in (0, -1):
+        return ()
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def promoted(*operands: Value, at_least: Any = False) -> list[Value]:
+    """The operands in their common dtype, by NumPy's rules for arrays and Python numbers."""
+    kinds: list[Any] = [x.__class__() if x.__class__ in NUMBERS else as_operand(x).dtype for x in operands]
+    dtype = np.result_type(*kinds, at_least)
+    return [as_operand(x).astype(dtype, copy=False) for x in operands]
 
 
 def hollow(shape: Shape, dtype: Any = bool) -> Value:

@@ -226,6 +226,9 @@ def rot90(m: Value, k: int = 1, axes: Any = (0, 1)) -> Value:
 @implements(np.pad)
 def pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Value:
     only("pad", "mode", mode, "constant")
+    if isinstance(pad_width, dict):
+        by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
     widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2))
     fills = np.broadcast_to(as_operand(constant_values).astype(array.dtype), (array.ndim, 2))
     for axis in np.flatnonzero(widths.any(axis=1)).tolist():

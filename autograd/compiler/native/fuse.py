@@ -47,8 +47,12 @@ def schedule(program: Program, layout: Layout) -> list[Step] | None:
 def _group(work: list[Var], fusable: set[Var], layout: Layout, limit: int) -> list[list[Var]]:
     """Each elementwise op joins the latest loop of its shape, if all that it reads is ready by then."""
     # Arithmetic on Python numbers depends on nothing else. Done first, it splits no run of kernels.
-    groups = [[var] for var in work if all(x.weak for x in var.args) and var not in fusable]
-    home = {group[0]: k for k, group in enumerate(groups)}
+    groups: list[list[Var]] = []
+    home: dict[Var, int] = {}
+    for var in work:
+        if var not in fusable and all(x.weak and (x.op is None or x in home) for x in var.args):
+            home[var] = len(groups)
+            groups.append([var])
     latest: dict[tuple[int, ...], int] = {}
     for var in work:
         if var in home:

@@ -41,6 +41,7 @@ _VECTORISED = {  # by the kind of the operands
 _C_LIBRARY = {"log", "log1p", "expm1", "sin", "cos", "tan", "arctan", "sinh", "cosh", "power"}
 _C_LIBRARY_UP_TO = 256  # elements; these go one at a time, so on more NumPy's vector code wins
 _EXTREMES_UP_TO = 64  # elements in a row of max or min, likewise
+_NARROW_SUMS_UP_TO = 2**14  # terms of a float32 column sum; a longer one adds up in float64
 _DTYPES = {np.dtype(code) for code in "?bhilqBHILQfd"}
 
 
@@ -185,6 +186,7 @@ def _reduce(var: Var, name: str, layout: Layout) -> list[Kernel] | None:
     outer, (to, row) = kernel.loops(target.shape, [target, _axes(source, kept)])
     inner, (column,) = kernel.loops(_axes(source, axes).shape, [_axes(source, axes)], "k")
     across = bool(kept) and kept[-1] > max(axes, default=0) and source.shape[kept[-1]] > 1  # rows add up side by side
+    across &= name != "sum" or var.dtype != np.float32 or var.args[0].size <= _NARROW_SUMS_UP_TO * var.size
     wide = np.dtype(np.float64) if name == "sum" and var.dtype.kind == "f" and not across else var.dtype
     element = kernel.load(source, f"{row} + {column}", wide)
     if name == "sum":  # the name `total` lets LLVM add in any order

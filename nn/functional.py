@@ -1,0 +1,63 @@
+"""A model as a function of its parameters."""
+
+import copy
+from collections.abc import Mapping
+from functools import partial
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+from autograd import Tensor
+from autograd.extend import leaves_of
+
+from .module import Module, walk
+
+
+def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+    """`model(*args)` with the Tensors named in `params` replaced, for `grad`. The model keeps its own."""
+    tensors = {path: item for path, item in walk(model) if isinstance(item, Tensor)}
+    swaps: dict[int, Any] = {}
+    for path, new in params.items():
+        if path not in tensors:
+            raise ValueError(f"the model has no Tensor named {path!r}; it has {list(tensors)}")
+        new = new if isinstance(new, Tensor) else Tensor(new)
+        if new.shape != tensors[path].shape:
+            raise ValueError(f"{path} has shape {new.shape} in params, and {tensors[path].shape} in the model")
+        swaps[id(tensors[path])] = new if new.dtype.kind == "f" else new.astype(tensors[path].dtype)
+    replaced = {id(tensors[path]): path for path in params}
+    given = {id(x) for x in (*swaps.values(), *args, *kwargs.values())}
+    result, used = leaves_of(lambda: _swapped(model, swaps)(*args, **kwargs))
+    for tensor in used:
+        if id(tensor) in replaced and id(tensor) not in given:
+            raise ValueError(
+                f"the model reaches {replaced[id(tensor)]} from outside itself, as through a global, where "
+                "functional_call cannot replace it. Use it through the module's attributes"
+            )
+    return result
+
+
+def _swapped(item: Any, swaps: dict[int, Any]) -> Any:
+    """A shallow twin of all that holds Tensors, with the swaps made."""
+    twin: Any
+    if id(item) in swaps:
+        return swaps[id(item)]
+    if isinstance(item, (Module, dict, list)):
+        twin = swaps[id(item)] = copy.copy(item)
+        source: Any
+        source, target = (vars(item), vars(twin)) if isinstance(item, Module) else (item, twin)
+        for key in source if isinstance(source, dict) else range(len(source)):
+            target[key] = _swapped(source[key], swaps)
+        return twin
+    if isinstance(item, tuple):
+        return getattr(item, "_make", tuple)([_swapped(x, swaps) for x in item])
+    if isinstance(item, MethodType):
+        return MethodType(item.__func__, _swapped(item.__self__, swaps))
+    if isinstance(item, partial):
+        return partial(*_swapped((item.func, *item.args), swaps), **_swapped(item.keywords, swaps))
+    if isinstance(item, FunctionType) and item.__closure__:  # such as `lambda x: x + self.inner(x)`
+        cells = tuple(CellType() for _ in item.__closure__)
+        twin = swaps[id(item)] = FunctionType(item.__code__, item.__globals__, None, item.__defaults__, cells)
+        twin.__kwdefaults__ = item.__kwdefaults__
+        for cell, original in zip(cells, item.__closure__, strict=True):
+            cell.cell_contents = _swapped(original.cell_contents, swaps)
+        return twin
+    return item
