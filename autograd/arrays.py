@@ -13,6 +13,10 @@ FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
 _SHARE_FROM_BYTES = 2**14  # a smaller array is cheaper to copy than to look up
 _snapshots: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
+# glibc gives freed memory back to the system until it has seen one large block freed. A graph frees its arrays
+# all at once, so each step would fault them in again, at up to three times the cost. This block is never touched.
+np.empty(2**25 - 2**16, np.uint8)
+
 
 def as_operand(data: Any) -> Value:
     """A Tensor as it is; anything else as an array of real numbers, uncopied where possible."""

@@ -8,8 +8,8 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
     """The source of a module that imports only NumPy and computes the scalar `f(*args)` and its gradients.
 
     It defines `value_and_grad(*args, *parameters)`, for arguments of these shapes. The parameters are the
-    Tensors needing a gradient that `f` uses, oldest first, which for a model is the order of
-    `model.parameters()`. It returns `(value, gradients)`, one gradient for each float argument and parameter.
+    Tensors needing a gradient that `f` uses, in the order of `model.parameters()` or else oldest first.
+    It returns `(value, gradients)`, one gradient for each float argument and parameter.
     """
     from .compiler.explanation import Explanation
 

@@ -63,7 +63,7 @@ def assign(tensor: Tensor, array: Value) -> None:
 
 def constant(number: float, like: Value) -> Value:
     """`number`, to combine with the array `like`. NumPy is quicker with it than with a Python float."""
-    return _typed(number, like.dtype) if type(like) is np.ndarray else number
+    return _typed(number, like.dtype) if type(like) is np.ndarray and type(number) is float else number
 
 
 @lru_cache(maxsize=256)

@@ -71,7 +71,7 @@ def sweep(
     `within` are entered. With `lift`, the rules get Tensors, so they record a graph too.
     """
     watch = current().watch
-    totals: dict[Tensor, Value] = {}  # of the tensors reached so far; None while there are only parts
+    totals: dict[Tensor, Value] = {}  # of the tensors reached so far, but for their parts
     parts: dict[Tensor, list[Part]] = {}
     for tensor, g in seeds:
         totals[tensor] = totals[tensor] + g if tensor in totals else g
@@ -79,7 +79,7 @@ def sweep(
 
     while heap:
         tensor = heappop(heap)[1]
-        g, live = totals.pop(tensor), None
+        g, live = totals.pop(tensor, None), None
         if parts and tensor in parts:
             g, live = _assemble(g, parts.pop(tensor), tensor)
         yield tensor, g
@@ -98,21 +98,21 @@ def sweep(
                 result = op.rules[i](*arguments, **static) if static else op.rules[i](*arguments)
             else:
                 result = results[i]
-            value, total = values[i], totals.get(parent)
-            if total is None and parent._node is not None and parent not in parts:
+            value, is_first = values[i], parent not in totals
+            if is_first and parent._node is not None and parent not in parts:
                 heappush(heap, (parent._order, parent))
             if type(result) is _FLOAT64 is type(value):
                 pass  # two plain numbers, whose shape and dtype are slow to ask for
             elif result.shape != value.shape or result.dtype is not value.dtype:
                 if type(result) is Part:
                     parts.setdefault(parent, []).append(result)
-                    totals[parent] = total
                     continue
                 result = _fit(result, value.shape, value.dtype)
-            totals[parent] = result if total is None else total + result
+            totals[parent] = result if is_first else totals.pop(parent) + result  # popped, so NumPy may add in place
 
-    for leaf, g in totals.items():
-        yield leaf, _assemble(g, parts[leaf], leaf)[0] if parts and leaf in parts else g
+    for leaf, rest in parts.items():
+        totals[leaf] = _add_up(totals.get(leaf), rest, leaf.shape, leaf.dtype)
+    yield from totals.items()
 
 
 def _fit(g: Value, shape: Shape, dtype: Any) -> Value:
@@ -149,15 +149,16 @@ def _run_rules(
             results[i] = Part(result, live=moved[i])
         elif type(result) is Part:  # a `where` inside a `where`
             result.live = result.live & live
-        else:
-            results[i] = Part(np.where(live, result, 0), live=live)
+        else:  # g is 0 where not live, so the result there is 0 already or else NaN
+            is_clean = type(result) is np.ndarray and not np.isnan(result).any()
+            results[i] = Part(result if is_clean else np.where(live, result, 0), live=live)
     return results
 
 
 def _assemble(total: Value, parts: list[Part], tensor: Tensor) -> tuple[Value, Value]:
     """The total with the parts added, and the live elements, or None if all are."""
     live = None
-    if total is None and tensor._node is not None and any(part.live is not None for part in parts):
+    if total is None and any(part.live is not None for part in parts):
         masks = [Part(np.broadcast_to(True if p.live is None else p.live, p.gradient.shape), p.index) for p in parts]
         live = _add_up(None, masks, tensor.shape, np.bool_)
     return _add_up(total, parts, tensor.shape, tensor.dtype), live

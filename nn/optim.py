@@ -123,11 +123,11 @@ class Adam(Optimizer):
             w, g = self._decayed(w, g, lr)
         beta1, beta2 = self.betas
         step = state["step"].value = state["step"].value + 1
-        mean = value(state["exp_avg"]) * beta1
-        mean += g * (1 - beta1)
+        mean = value(state["exp_avg"]) * constant(beta1, g)
+        mean += g * constant(1 - beta1, g)
         square = g * g
-        square *= 1 - beta2
-        square += value(state["exp_avg_sq"]) * beta2
+        square *= constant(1 - beta2, g)
+        square += value(state["exp_avg_sq"]) * constant(beta2, g)
         assign(state["exp_avg"], mean)
         assign(state["exp_avg_sq"], square)
         # Both bias corrections are folded into scalars, which saves two passes over the arrays.

@@ -1,6 +1,7 @@
 """`fit`: a ready-made training loop."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,7 +74,9 @@ def fit(
         opt.step()
         return cost
 
-    step = _compiled(eager_step, epochs * len(starts), sum(p.size for p in opt.params))
+    size = sum(p.size for p in opt.params)
+    counts = Counter(min(batch_size, len(x) - start) for start in starts)  # a short last batch is another program
+    steps = {rows: _compiled(eager_step, epochs * count, size) for rows, count in counts.items()}
     try:
         with tqdm(total=epochs * len(starts), disable=not progress, unit="step") as bar:
             for epoch in range(1, epochs + 1):
@@ -83,10 +86,10 @@ def fit(
                     rows = order[start : start + batch_size]
                     batch = x.take(rows, 0), y.take(rows, 0)
                     try:
-                        cost = step(*batch)
+                        cost = steps[len(rows)](*batch)
                     except TraceError:  # which changed nothing
-                        step = eager_step
-                        cost = step(*batch)
+                        steps[len(rows)] = eager_step
+                        cost = eager_step(*batch)
                     total += cost.item() * len(rows)
                     bar.update()
                 model.eval()

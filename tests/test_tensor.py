@@ -77,6 +77,8 @@ def test_broadcasting():
 
 def test_repeated_index():
     assert gradient(lambda x: x[[2, 0, 2, 2]], [1, 2, 3]) == [1, 0, 3]
+    for width in (2, 300):
+        assert gradient(lambda x: x[[[2, 0], [-1, 2]]], np.ones((3, width))) == [[1] * width, [0] * width, [3] * width]
 
 
 def test_numpy_and_pandas_on_the_left():

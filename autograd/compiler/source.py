@@ -8,10 +8,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..ops.reduce import total
 from ..ops.registry import HELPERS
 from .program import EXPECT, Program, Var
 
@@ -128,9 +130,37 @@ def _checked(var: Var) -> Callable[..., Any]:
     return call
 
 
+class _Quick(Writer):
+    """Prefers the spellings that NumPy runs with the least overhead, as the eager ops do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.total = self.bind(total, "total")
+        self.numbers: dict[tuple[Var, Any], Var] = {}
+
+    def expression(self, var: Var) -> str:
+        name = None if var.op is None or var.op.custom else var.op.name
+        if name == "matmul" and all(len(x.shape) == 2 for x in var.args):
+            return "{}.dot({})".format(*map(self.operand, var.args))
+        if name == "sum":
+            return f"{self.total}({self.operand(var.args[0])}, {var.static['axis']}, {var.static['keepdims']})"
+        if (
+            name in ("add", "subtract", "multiply", "divide", "maximum", "minimum")
+            and var.shape
+            and var.dtype.kind == "f"
+        ):
+            var = replace(var, args=tuple(self.typed(x, var.dtype) for x in var.args))
+        return super().expression(var)
+
+    def typed(self, x: Var, dtype: Any) -> Var:
+        if not x.weak or x.value is None:
+            return x
+        return self.numbers.setdefault((x, dtype), Var((), dtype, value=np.array(x.value, dtype), name=f"c{x.value:g}"))
+
+
 def build(program: Program) -> tuple[Callable[..., Any], str]:
     """The program as a Python function of its inputs, and that function's source."""
-    writer = Writer()
+    writer = _Quick()
     for var in program.inputs:
         writer.name(var)
     lines = writer.lines(program.body, program.outputs)

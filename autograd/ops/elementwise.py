@@ -15,13 +15,13 @@ LN2, LN10 = math.log(2), math.log(10)
 ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
 ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
 ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
-ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y)
+ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g * out / y))
 ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
 ufunc(np.negative, lambda g, out, x: -g)
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
 ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
-ufunc(np.square, lambda g, out, x: g * 2 * x)
+ufunc(np.square, lambda g, out, x: g * (2 * x))
 ufunc(np.sqrt, lambda g, out, x: g * 0.5 / out)
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
 
@@ -34,7 +34,7 @@ ufunc(np.log10, lambda g, out, x: g / (x * LN10))
 ufunc(np.log1p, lambda g, out, x: g / (1 + x))
 
 ufunc(np.sin, lambda g, out, x: g * np.cos(x))
-ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+ufunc(np.cos, lambda g, out, x: -(g * np.sin(x)))
 ufunc(np.tan, lambda g, out, x: g * (1 + out * out))
 ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
@@ -69,7 +69,7 @@ def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
 
 def _share(g: Value, wins: Value, wins_or_ties: Value) -> Value:
     """All of `g` to the winner, and half to each side of a tie."""
-    return g * (np.asarray(0.5, g.dtype) * wins + np.asarray(0.5, g.dtype) * wins_or_ties)
+    return g * (wins.astype(np.int8) + wins_or_ties) * 0.5
 
 
 def _logistic(g: Value, x: Value, y: Value, exp: Any) -> Value:
@@ -78,9 +78,10 @@ def _logistic(g: Value, x: Value, y: Value, exp: Any) -> Value:
     return g * (odds / (1 + odds))
 
 
-def _per_radius_squared(z: Value, x: Value, y: Value) -> Value:
-    radius = np.hypot(x, y)
-    return z / radius / radius
+def _arctan2_rule(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Value]:
+    radius = np.hypot(x, y)  # x² + y² could overflow or underflow
+    scaled = g / radius
+    return scaled * (x / radius), -scaled * (y / radius)
 
 
 # 1 / length, taken as 0 at the kink that a length has at 0. Its own slope there is NaN, because any
@@ -97,11 +98,7 @@ ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
 ufunc(np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x))
 ufunc(np.hypot, lambda g, out, x, y: g * (x * _per_length(out)), lambda g, out, x, y: g * (y * _per_length(out)))
-ufunc(
-    np.arctan2,
-    lambda g, out, y, x: g * _per_radius_squared(x, x, y),
-    lambda g, out, y, x: -g * _per_radius_squared(y, x, y),
-)
+ufunc(np.arctan2, _arctan2_rule, variadic=True)
 ufunc(np.logaddexp, lambda g, out, x, y: _logistic(g, x, y, np.exp), lambda g, out, x, y: _logistic(g, y, x, np.exp))
 ufunc(np.logaddexp2, lambda g, out, x, y: _logistic(g, x, y, np.exp2), lambda g, out, x, y: _logistic(g, y, x, np.exp2))
 

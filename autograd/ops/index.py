@@ -42,12 +42,14 @@ def scatter_add(shape, *pieces):  # type: ignore[no-untyped-def]
     for index, values in pieces:
         if np.ndarray not in map(type, index):
             total[index] += values
-        elif len(index) == 1 and index[0].dtype != bool and values.size:
-            width = total[0].size  # whole rows: np.add.at is far quicker on flat indices
+        elif len(index) > 1 or index[0].dtype == bool or not values.size:
+            np.add.at(total, index, values)
+        elif (width := total[0].size) > 256:  # whole rows, on which np.add.at is slow: add long ones in a loop
+            for row, addend in zip(index[0].flat, values.reshape(-1, *shape[1:]), strict=True):
+                total[row] += addend
+        else:  # and short ones by flat indices
             flat = index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
             np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
-        else:
-            np.add.at(total, index, values)
     return total
 
 

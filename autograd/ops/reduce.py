@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..arrays import as_operand
-from ..operand import Shape, Value
+from ..operand import Operand, Shape, Value
 from ..primitive import Primitive
 from .elementwise import root
 from .registry import axes_of, define, helper, implements, only, promoted
@@ -60,8 +60,18 @@ def _shifted(x: Value, first: int) -> Value:
     return np.concatenate([np.full((*x.shape[:-1], min(x.shape[-1], 1)), first, x.dtype), x[..., :-1]], -1)
 
 
+def _can_divide(products: Value) -> bool:
+    """Whether plain values show that no factor is 0 and nothing over- or underflowed, which allows a short cut."""
+    if isinstance(products, Operand) or not products.size:
+        return False
+    sizes, limit = abs(products), np.finfo(products.dtype).max ** 0.25
+    return bool(1 / limit < sizes.min() and sizes.max() < limit)
+
+
 def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
-    # The product of the others is (all before) · (all after). Dividing by x would fail at 0.
+    if _can_divide(out):
+        return _kept(g * out, x, axis) / x
+    # The product of the others is (all before) · (all after).
     last = range(x.ndim - len(axis), x.ndim)
     moved = np.moveaxis(x, axis, last)
     rows = moved.reshape((*moved.shape[: last.start], math.prod(moved.shape[last.start :])))
@@ -100,22 +110,24 @@ _register(_all, np.logical_and.reduce, np.all)
 _register(_any, np.logical_or.reduce, np.any)
 
 
-def _count(a: Value, axis: Any) -> int:
-    return math.prod([a.shape[k] for k in axes_of(a, axis)])
+def _averaged(a: Value, axes: Shape, keepdims: bool, ddof: float = 0) -> Value:
+    count = math.prod([a.shape[k] for k in axes])
+    return _sum.apply((a,), {"axis": axes, "keepdims": bool(keepdims)}) / max(count - ddof, 0)
+
+
+def _summable(a: Value, dtype: Any) -> Value:
+    return _as(a, np.float64 if dtype is None and a.dtype.kind != "f" else dtype)
 
 
 @implements(np.mean)
 def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-    if dtype is None and a.dtype.kind != "f":
-        dtype = np.float64
-    return _as(a.sum(axis, dtype, keepdims=keepdims) / _count(a, axis), dtype)
+    return _as(_averaged(_summable(a, dtype), axes_of(a, axis), keepdims), dtype)
 
 
 @implements(np.var)
 def var(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
-    a = _as(a, dtype)
-    squares = np.square(a - mean(a, axis, keepdims=True))
-    return squares.sum(axis, keepdims=keepdims) / max(_count(a, axis) - float(ddof), 0)
+    a, axes = _summable(a, dtype), axes_of(a, axis)
+    return _averaged(np.square(a - _averaged(a, axes, True)), axes, keepdims, float(ddof))
 
 
 @implements(np.std)
@@ -163,7 +175,14 @@ def _backwards(a: Value, g: Value) -> Value:
     return _recurrence(_shifted(a[..., ::-1], 0), g[..., ::-1])[..., ::-1]
 
 
+def _cumsum_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    backwards = along(axis, slice(None, None, -1))
+    return g[backwards].cumsum(axis)[backwards]
+
+
 def _cumprod_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    if _can_divide(out):
+        return _cumsum_rule(g * out, out, x, axis) / x
     g, out, x = (array.swapaxes(axis, -1) for array in (g, out, x))
     return (_backwards(x, g) * _shifted(out, 1)).swapaxes(axis, -1)
 
@@ -175,13 +194,7 @@ _recurrence = define(
     lambda g, out, a, b: _backwards(a, g),
     source="recurrence({0}, {1})",
 )
-_cumsum = define(
-    "cumsum",
-    lambda x, axis: x.cumsum(axis),
-    lambda g, out, x, axis: np.flip(np.flip(g, axis).cumsum(axis), axis),
-    source="{0}.cumsum({axis})",
-    kind="moves",
-)
+_cumsum = define("cumsum", lambda x, axis: x.cumsum(axis), _cumsum_rule, source="{0}.cumsum({axis})", kind="moves")
 _cumprod = define("cumprod", lambda x, axis: x.cumprod(axis), _cumprod_rule, source="{0}.cumprod({axis})")
 
 
@@ -247,4 +260,5 @@ def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable:
 @implements(np.sort)
 def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
     a, axis = _one_axis(a, axis)
-    return np.take_along_axis(a, argsort(a, axis, kind), axis)
+    order = argsort(a, axis, kind)
+    return a[order] if a.ndim == 1 else np.take_along_axis(a, order, axis)

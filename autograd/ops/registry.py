@@ -61,12 +61,12 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
 }
 
 
-def ufunc(function: np.ufunc, *rules: Rule) -> Primitive:
+def ufunc(function: np.ufunc, *rules: Rule, variadic: bool = False) -> Primitive:
     """An elementwise ufunc as a primitive. Operators stand in where they can: they are quicker on scalars."""
     name = function.__name__
     call = f"np.{name}({{0}})" if function.nin == 1 else f"np.{name}({{0}}, {{1}})"
     forward, source = _OPERATORS.get(name, (function, call))
-    op = FUNCTIONS[function] = define(name, forward, *rules, source=source, kind="elementwise")
+    op = FUNCTIONS[function] = define(name, forward, *rules, source=source, kind="elementwise", variadic=variadic)
     if name in _OPERATORS and len(rules) == 2:
         setattr(Tensor, f"__{forward.__name__}__", shortcut(op, reflected=False))
         setattr(Tensor, f"__r{forward.__name__}__", shortcut(op, reflected=True))

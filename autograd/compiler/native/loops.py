@@ -6,6 +6,7 @@ do the same work on other data have the same source, and are compiled once.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ...ops.index import ARRAY, pieces_of
 from ...ops.shape import along
 from ..program import EXPECT, Var
 from ..source import literal
-from .layout import Layout, Place
+from .layout import Layout, Place, whole
 
 _COMPARISONS = {"less", "less_equal", "equal", "not_equal"}
 _ARITHMETIC = {"add", "subtract", "multiply", "negative", "square", "maximum", "minimum", *_COMPARISONS}
@@ -42,6 +43,7 @@ _C_LIBRARY = {"log", "log1p", "expm1", "sin", "cos", "tan", "arctan", "sinh", "c
 _C_LIBRARY_UP_TO = 256  # elements; these go one at a time, so on more NumPy's vector code wins
 _EXTREMES_UP_TO = 64  # elements in a row of max or min, likewise
 _NARROW_SUMS_UP_TO = 2**14  # terms of a float32 column sum; a longer one adds up in float64
+_FLEXIBLE_FROM = 128  # elements; a shorter loop gains from having its length built in
 _DTYPES = {np.dtype(code) for code in "?bhilqBHILQfd"}
 
 
@@ -65,15 +67,24 @@ class Kernel:
     def store(self, place: Place, index: str, text: str, dtype: Any, sign: str = "=") -> str:
         return f"{self.pointer(place)}[{index}] {sign} {_cast(text, dtype, _in_memory(place.root.dtype))}"
 
-    def loops(self, shape: Shape, places: Sequence[Place], letter: str = "i") -> tuple[list[str], list[str]]:
-        """Loop headers over `shape`, and each place's index in them. Axes that run on are merged."""
+    def loops(
+        self, shape: Shape, places: Sequence[Place], letter: str = "i", flexible: bool = False
+    ) -> tuple[list[str], list[str]]:
+        """Loop headers over `shape`, and each place's index in them. Axes that run on are merged.
+
+        If `flexible`, the outermost count of a long loop is read at run time, so one kernel serves many sizes.
+        """
         axes: list[tuple[int, Shape]] = []
         for n, *strides in zip(shape, *(place.strides for place in places), strict=True):
             if n > 1 and axes and all(outer == n * inner for outer, inner in zip(axes[-1][1], strides, strict=True)):
                 axes[-1] = (axes[-1][0] * n, tuple(strides))
             elif n > 1:
                 axes.append((n, tuple(strides)))
-        headers = [f"for {letter}{k} in range({n}):" for k, (n, _) in enumerate(axes)]
+        bounds = [str(n) for n, _ in axes]
+        if flexible and axes and prod(shape) >= _FLEXIBLE_FROM and axes[-1][0] >= _FLEXIBLE_FROM // 4:
+            count = Var((), np.dtype(np.int64), value=np.int64(axes[0][0]))
+            bounds[0] = self.load(whole(count), "0", count.dtype)
+        headers = [f"for {letter}{k} in range({bound}):" for k, bound in enumerate(bounds)]
         terms = [[(f"{letter}{k}", strides[j]) for k, (_, strides) in enumerate(axes)] for j in range(len(places))]
         return headers, [" + ".join(i if s == 1 else f"{s} * {i}" for i, s in term if s) or "0" for term in terms]
 
@@ -153,7 +164,7 @@ def elementwise(group: Sequence[Var], stored: set[Var], layout: Layout) -> Kerne
     loaded = list(dict.fromkeys(arg for var in group for arg in var.args if arg not in inside))
     in_memory = [*loaded, *(var for var in group if var in stored)]
     places = [layout[var].stretched(shape) for var in in_memory]
-    headers, indices = kernel.loops(shape, places)
+    headers, indices = kernel.loops(shape, places, flexible=True)
     element = dict(zip(in_memory, zip(places, indices, strict=True), strict=True))
     names = {var: f"x{k}" for k, var in enumerate([*loaded, *group])}
     body = [f"{names[var]} = {kernel.load(*element[var], var.dtype)}" for var in loaded]
@@ -172,7 +183,7 @@ def elementwise(group: Sequence[Var], stored: set[Var], layout: Layout) -> Kerne
 def _move(target: Place, source: Place | None, sign: str = "=") -> Kernel:
     """Copy or add `source` to `target`; with no source, zero it."""
     kernel = Kernel()
-    headers, (to, *at) = kernel.loops(target.shape, [target] if source is None else [target, source])
+    headers, (to, *at) = kernel.loops(target.shape, [target] if source is None else [target, source], flexible=True)
     dtype = _in_memory(target.root.dtype)
     value = literal(dtype.type(0)) if source is None else kernel.load(source, at[0], dtype)
     return kernel.finish(_nest(headers, [kernel.store(target, to, value, dtype, sign)]))
