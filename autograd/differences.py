@@ -38,12 +38,14 @@ class Finding:
     where: str = ""
     claimed: float = 0.0
     measured: Estimate | None = None
+    weighted: bool = False  # the slopes are of a randomly weighted sum of several outputs
 
     def __str__(self) -> str:
         assert self.measured is not None
         measured = f"{self.measured.slope:.8g}"
         if self.problem == "kink":
             measured = f"{self.measured.left:.4g} from the left and {self.measured.right:.4g} from the right"
+        measured += " (for a random incoming gradient)" * self.weighted
         return f"at {self.where} the engine gives {self.claimed:.8g}, and finite differences give {measured}"
 
 

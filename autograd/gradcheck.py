@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -126,6 +126,10 @@ def _findings(
     gradients = {x._order: (x, g) for x, g in Pullback([x for _, x in inputs], outputs).steps(weights, False)}
     bulk = sum(float(np.nan_to_num(np.abs(g * x._read()), posinf=0).sum()) for x, g in gradients.values())
 
+    # With one output, dividing by its weight makes the numbers in a message the plain derivatives.
+    unit = float(weights[0].item()) if len(weights) == 1 and weights[0].size == 1 else 1.0
+    weights = [w / unit for w in weights]
+
     def probe(x: Tensor) -> Callable[[Any], Any]:
         def terms(value: Any) -> Any:
             before = x._value
@@ -143,10 +147,10 @@ def _findings(
     for name, x in inputs:
         _, g = gradients.get(x._order, (x, np.zeros(x.shape)))
         try:
-            findings.append(Probe(probe(x), np.asarray(x._value), g, bulk).compare(name, every_entry_up_to))
+            findings.append(Probe(probe(x), np.asarray(x._value), g / unit, bulk).compare(name, every_entry_up_to))
         except ValueError:  # as a loss does for a class number or a target beyond 1
             findings.append(Finding(name, x.shape, "no: f rejects a step"))
-    return findings
+    return [replace(finding, weighted=unit == 1) for finding in findings]
 
 
 def _differentiated(
