@@ -11,6 +11,8 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
     Tensors needing a gradient that `f` uses, in the order of `model.parameters()` or else oldest first.
     It returns `(value, gradients)`, one gradient for each float argument and parameter.
     """
+    if not callable(f):
+        raise TypeError(f"explain takes a function and its arguments, as in explain(f, x); got a {type(f).__name__}")
     from .compiler.explanation import Explanation
 
     return Explanation(f, args).module()

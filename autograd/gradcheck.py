@@ -46,6 +46,8 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     they were. It returns a report, or raises GradcheckError naming the faulty op or the lack of a derivative.
     """
     __tracebackhide__ = True  # pytest shows the caller's line and our message, not this function
+    if not callable(f):
+        raise TypeError("gradcheck takes a function and its arguments, as in gradcheck(f, x)")
     if order < 1:
         raise ValueError(f"order must be at least 1, and is {order}")
     if trace := current().trace:

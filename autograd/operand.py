@@ -39,6 +39,8 @@ def _unsupported(function: Any, args: Any, kwargs: dict[str, Any], problem: str)
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
     what = f"{getattr(function, '__module__', None) or 'the ufunc '}.{name} {problem}".replace(" .", " ")
     cure = "Build it from supported operations, or give it a derivative with autograd.primitive"
+    if kwargs.keys() & {"dim", "keepdim"}:
+        raise TypeError(f"{name} takes NumPy's keywords: axis= for dim=, and keepdims= for keepdim=")
     if "out" in kwargs:
         cure = "Write `a = a + t`, not `a += t` or `out=a`: an ndarray cannot carry a gradient"
 
@@ -61,6 +63,7 @@ def _method(function: Any) -> _Method:
         return dispatch(function, args, kwargs)
 
     method.__name__ = method.__qualname__ = function.__name__
+    method.__wrapped__ = function  # type: ignore[attr-defined]  # help() shows its signature
     method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
     return method
 
@@ -159,6 +162,8 @@ class Operand:
 
     def flatten(self, order: str = "C") -> Self:
         """The same as `np.ravel`, and always a copy."""
+        if not isinstance(order, str):
+            raise TypeError("flatten joins all axes, as in NumPy; to keep the first, write t.reshape(len(t), -1)")
         return self.ravel(order).copy()
 
     def transpose(self, *axes: Any) -> Self:
@@ -190,13 +195,13 @@ class Operand:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         cure = (
-            "Call NumPy's functions on it directly: np.stack([t1, t2]) for a list of Tensors, "
-            "`array @ t` for array.dot(t). For the values alone, use t.numpy()"
+            "Use np.stack([t1, t2]) for a list of Tensors, `array @ t` for array.dot(t), and df.to_numpy() before "
+            "pandas meets it; wrap a SciPy function with autograd.primitive. For the values alone, use t.numpy()"
         )
         return np.array(self._leave("A Tensor was converted to an ndarray", cure), dtype)
 
     def __float__(self) -> float:
-        cure = "Use np.exp(t) and its kin, not the math module. For the value alone, use t.item()"
+        cure = "Use np.exp(t) and its kin, not math, and np.stack to fill an array; for the value alone, t.item()"
         return float(np.asarray(self._leave("A Tensor was converted to a float", cure)).item())
 
     def __int__(self) -> int:
@@ -204,6 +209,9 @@ class Operand:
 
     def __index__(self) -> int:
         return operator.index(self._concrete("a size, a slice or an index into a list or an ndarray"))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(np.asarray(self._concrete("round()")).item(), digits)
 
     def __bool__(self) -> bool:
         return bool(self._concrete("a branch (if, while, and, or)"))

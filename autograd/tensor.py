@@ -41,6 +41,8 @@ class Tensor(Operand):
     def __init__(
         self, data: ArrayLike, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
+        if not isinstance(requires_grad, (bool, np.bool_)):
+            raise TypeError(f"requires_grad is True or False, not {requires_grad!r}; pass dtype and name by keyword")
         if isinstance(data, Tensor):
             data._keep_gradient("Tensor(t) starts a new graph", "Use t itself, or Tensor(t.detach())")
         value = value_of(data)
@@ -129,6 +131,8 @@ class Tensor(Operand):
         here = self if current().trace is None else self._here()
         if grad is None:
             here._grad = None
+        elif type(grad) in (int, float) and grad == 0:
+            here._grad = np.zeros(here.shape, here.dtype)
         elif grad is not here._gradient():
             here._grad = self._conform(grad, "the new grad")
 

@@ -55,6 +55,12 @@ class _Call:
         return tree_map(lambda x: publish(x, record), self.result)
 
 
+def _check_function(f: Any, argnums: Any) -> None:
+    positions = argnums if isinstance(argnums, (tuple, list, range)) else [argnums]
+    if not callable(f) or not all(isinstance(k, (int, np.integer)) for k in positions):
+        raise TypeError("a transform takes a function and gives a function, as in grad(f)(x); argnums holds positions")
+
+
 def as_output(x: Any) -> Tensor:
     if x is None:
         raise TypeError("the function returned None; return the value to differentiate")
@@ -68,6 +74,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     `f` returns a scalar. `argnums` picks the argument, or a tuple of arguments, to differentiate by.
     With `has_aux`, `f` returns `(value, aux)` and the result is `((value, aux), gradient)`.
     """
+
+    _check_function(f, argnums)
 
     @wraps(f, updated=())
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
@@ -128,6 +136,8 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """Make a function that gives all first derivatives of `f`: the output's shape, then the input's."""
+
+    _check_function(f, argnums)
 
     @wraps(f, updated=())
     def all_derivatives(*args: Any, **kwargs: Any) -> Any:

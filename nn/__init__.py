@@ -2,13 +2,13 @@
 
 from .activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, tanh
 from .files import load, save
-from .functional import functional_call
 from .layers import Dropout, Embedding, LayerNorm, Linear, Sequential
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from .mlp import MLP
 from .module import Module, Parameter
 from .optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from .picture import draw_network
+from .stateless import functional_call
 from .training import History, fit
 
 __all__ = [

@@ -1,11 +1,17 @@
 """Activation functions and the softmax family. All take Tensors or arrays, and stay finite at extremes."""
 
+# A primitive gives a Tensor or an array, as its operands are, and only these signatures can say which.
+# mypy: warn-return-any=False
+
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from autograd import Tensor
 from autograd.extend import as_operand, constant, define, total, value
+
+A = TypeVar("A", Tensor, Any)  # a Tensor gives a Tensor, and anything else an array
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
@@ -33,6 +39,8 @@ def _gelu_rule(g: Any, out: Any, x: Any, clipped: Any, gate: Any) -> Any:
 
 def log_probabilities(x: Any, axis: int = -1) -> Any:
     """log(softmax(x)) in plain operations. The shift cancels, so it needs no gradient."""
+    if type(x) is np.ndarray and x.ndim == 2 and x.shape[0] > 2 * x.shape[1]:
+        x = x.copy("F")  # NumPy is slow along many short rows, and quick across them
     shifted = x - np.maximum.reduce(value(x), axis, keepdims=True)
     return shifted - np.log(total(np.exp(shifted), axis, keepdims=True))
 
@@ -53,41 +61,40 @@ _log_softmax = define(
 )
 
 
-def sigmoid(x: Any) -> Any:
-    """1 / (1 + e⁻ˣ), equation 6."""
+def sigmoid(x: A) -> A:
+    """1 / (1 + e⁻ˣ)."""
     return _sigmoid.apply((floats(x),))
 
 
-def tanh(x: Any) -> Any:
+def tanh(x: A) -> A:
     """The hyperbolic tangent."""
     return np.tanh(floats(x))
 
 
-def relu(x: Any) -> Any:
+def relu(x: A) -> A:
     """max(x, 0). The slope at 0 is taken as 0."""
     return _relu.apply((floats(x),))
 
 
-def gelu(x: Any) -> Any:
+def gelu(x: A) -> A:
     """The Gaussian error linear unit, in its tanh form."""
     return _gelu.apply((floats(x),))
 
 
-def softmax(x: Any, axis: int = -1) -> Any:
-    """eˣ / Σ eˣ along `axis`, equation 7."""
+def softmax(x: A, axis: int = -1) -> A:
+    """eˣ / Σ eˣ along `axis`."""
     return _softmax(floats(x), axis=axis)
 
 
-def log_softmax(x: Any, axis: int = -1) -> Any:
+def log_softmax(x: A, axis: int = -1) -> A:
     """log(softmax(x)), without overflow or underflow."""
     return _log_softmax(floats(x), axis=axis)
 
 
-def logsumexp(x: Any, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> Any:
+def logsumexp(x: A, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> A:
     """log(Σ eˣ) along `axis`. A row that is all -inf gives -inf and a gradient of zeros."""
-    x = floats(x)
-    top = value(x).max(axis, keepdims=True)
+    top = value(floats(x)).max(axis, keepdims=True)
     masked = top == -np.inf
-    sums = np.exp(x - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
+    sums = np.exp(floats(x) - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
     result = np.log(sums + masked) + top
     return result if keepdims else result.squeeze(axis)

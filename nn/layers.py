@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autograd import Tensor
 from autograd.extend import Random, as_operand, check, define, generator, total, value
 
 from .activations import floats
@@ -41,7 +42,7 @@ def _features(layer: Module, x: Any, weight: Parameter) -> Any:
 
 
 class Linear(Module):
-    """u = W x + b, for one sample or a batch. W has shape (n_out, n_in); equations 8 and 9 initialise it."""
+    """u = W x + b, for one sample or a batch. W has shape (n_out, n_in) and starts within ±√(1 / n_in); b at 0."""
 
     def __init__(
         self, n_in: int, n_out: int, bias: bool = True, *, rng: Seed = None, dtype: DTypeLike = np.float64
@@ -52,12 +53,12 @@ class Linear(Module):
         self.weight = Parameter(draws * math.sqrt(1 / n_in), dtype=dtype)
         self.bias = Parameter(np.zeros(n_out), dtype=dtype) if bias else None
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Tensor:
         weight, bias = self.weight, self.bias
         x = _features(self, x, weight)
         if x.ndim > 2:
             return Linear.forward(self, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(weight))
-        return _linear.apply((x, weight) if bias is None else (x, weight, bias))
+        return _linear.apply((x, weight) if bias is None else (x, weight, bias))  # type: ignore[no-any-return]
 
 
 class Sequential(Module):
@@ -129,8 +130,8 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(n), dtype=dtype)
         self.eps = float(eps)
 
-    def forward(self, x: Any) -> Any:
-        return _standardise(_features(self, x, self.weight), eps=self.eps) * self.weight + self.bias
+    def forward(self, x: Any) -> Tensor:
+        return _standardise(_features(self, x, self.weight), eps=self.eps) * self.weight + self.bias  # type: ignore[no-any-return]
 
 
 class Embedding(Module):
@@ -139,7 +140,7 @@ class Embedding(Module):
     def __init__(self, count: int, size: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(generator(rng).standard_normal((count, size)), dtype=dtype)
 
-    def forward(self, indices: Any) -> Any:
+    def forward(self, indices: Any) -> Tensor:
         indices, count = value(indices), len(self.weight)
         if indices.dtype.kind not in "iu":
             raise TypeError(f"Embedding needs integer indices, not {indices.dtype}; use .astype(int)")

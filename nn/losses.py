@@ -1,5 +1,8 @@
 """Losses. None of them broadcasts a target that does not fit."""
 
+# A primitive gives a Tensor or an array, as its operands are, and only these signatures can say which.
+# mypy: warn-return-any=False
+
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -7,7 +10,7 @@ import numpy as np
 
 from autograd.extend import as_operand, check, define, value
 
-from .activations import floats, log_probabilities, sigmoid
+from .activations import A, floats, log_probabilities, sigmoid
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -63,8 +66,8 @@ def _one_hot(labels: Any, count: int) -> Any:
     return rows
 
 
-def cross_entropy(logits: Any, target: Any, *, weight: Any = None, reduction: Reduction = "mean") -> Any:
-    """-Σ t · log softmax(logits), equation 10, with the classes on the last axis.
+def cross_entropy(logits: A, target: Any, *, weight: Any = None, reduction: Reduction = "mean") -> A:
+    """-Σ t · log softmax(logits), with the classes on the last axis.
 
     `target` holds class numbers, or rows shaped like `logits`, one-hot or soft. `weight` has one number
     for each class, and the mean then divides by the targets' total weight.
@@ -111,7 +114,7 @@ def _matched(prediction: Any, target: Any) -> tuple[Any, Any]:
     return prediction, target.astype(prediction.dtype, copy=False)
 
 
-def binary_cross_entropy_with_logits(logits: Any, target: Any, *, reduction: Reduction = "mean") -> Any:
+def binary_cross_entropy_with_logits(logits: A, target: Any, *, reduction: Reduction = "mean") -> A:
     """-t · log σ(logits) - (1 - t) · log(1 - σ(logits)), for targets from 0 to 1 in the shape of `logits`."""
     logits, target = _matched(logits, target)
     outside = (value(target) < 0) | (value(target) > 1)
@@ -120,7 +123,7 @@ def binary_cross_entropy_with_logits(logits: Any, target: Any, *, reduction: Red
     return _reduced(_binary_cross_entropy(logits, target), reduction)
 
 
-def mse_loss(prediction: Any, target: Any, *, reduction: Reduction = "mean") -> Any:
+def mse_loss(prediction: A, target: Any, *, reduction: Reduction = "mean") -> A:
     """The squared difference of two arrays of one shape."""
     prediction, target = _matched(prediction, target)
     return _reduced(np.square(prediction - target), reduction)

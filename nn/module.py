@@ -2,13 +2,22 @@
 
 from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from autograd import Tensor
 from autograd.extend import Label, assign, is_leaf, stored
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+
+
+class _HasForward(Protocol[P, R]):
+    """Lets editors give a call of a module the types of its `forward`."""
+
+    def forward(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
 
 class Parameter(Tensor):
@@ -59,7 +68,7 @@ class Module(metaclass=_NamesItsParameters):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: _HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         return self.forward(*args, **kwargs)
 
     def _members(self) -> Iterable[tuple[Any, Any]]:
@@ -93,6 +102,8 @@ class Module(metaclass=_NamesItsParameters):
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Set every Tensor from `state`. If a name or shape is wrong, raise and set none."""
+        if not isinstance(state, Mapping):
+            raise TypeError("load_state_dict takes a dict of arrays; for a file, use nn.load(model, path)")
         for tensor, array in match_state(self, state):
             assign(tensor, array)
 

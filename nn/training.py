@@ -55,6 +55,8 @@ def fit(
 
     if batch_size < 1 or epochs < 0:
         raise ValueError(f"batch_size must be positive and epochs not negative; got {batch_size} and {epochs}")
+    if not callable(loss) or isinstance(optimizer, (str, type)):
+        raise TypeError("fit takes objects, as in loss=nn.mse_loss, optimizer=nn.Adam(model.parameters())")
     opt = Adam(model.parameters()) if optimizer is None else optimizer
     if not {id(p) for p in opt.params} & {id(p) for p in model.parameters()}:
         raise ValueError("the optimiser holds none of this model's parameters; make it from model.parameters()")
@@ -171,6 +173,11 @@ def _dataset(model: Module, loss: Loss, x: Any, y: Any, prefix: str) -> tuple[Ar
             raise ValueError(
                 f"{prefix}y holds {y[tuple(bad[0])]} in row {bad[0][0]}, and the model's classes are 0 to "
                 f"{shape[-1] - 1}. Renumber the labels, or for regression pass loss=nn.mse_loss"
+            )
+        if y.shape[1:] == shape and (bad := np.argwhere((y < 0) | (y > 1))).size:
+            raise ValueError(
+                f"{prefix}y holds {y[tuple(bad[0])]} in row {bad[0][0]}, and cross_entropy takes rows of "
+                "probabilities. For regression pass loss=nn.mse_loss"
             )
     elif math.prod(shape) == 1 and y.size == len(y):  # one number a row, however it is nested
         y = y.reshape(len(y), *shape)

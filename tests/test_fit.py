@@ -79,6 +79,8 @@ def _with(array, row, entry):
         ({"y": np.where(Y, "cat", "dog")}, r"y holds '\w+' in row 0.*np\.unique"),
         ({"y": _with(Y, 49, 2)}, "y holds 2 in row 49.*0 to 1"),
         ({"y": X[:, 0]}, "mse_loss"),
+        ({"y": X}, "probabilities.*mse_loss"),
+        ({"optimizer": nn.Adam}, r"nn\.Adam\(model"),
         ({"validation": (_with(X, 3, np.inf), Y)}, "validation x holds inf in row 3"),
         ({"x": pd.DataFrame(X, columns=[*"ab"]), "validation": (pd.DataFrame(X, columns=[*"ba"]), Y)}, "columns"),
         ({"optimizer": nn.SGD([nn.Parameter(1.0)], 0.1)}, "none of this model's"),

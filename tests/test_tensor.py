@@ -269,6 +269,8 @@ def _add_in_place(t):
         (lambda t: t * [t[0], t[1]], r"np\.stack"),
         (lambda t: np.zeros(2).__setitem__(slice(None), t), r"t\.numpy\(\)"),
         (Tensor, "detach"),
+        (lambda t: Tensor([1.0], np.float32), "by keyword"),
+        (lambda t: t.sum(dim=0), "axis= for dim="),
         (lambda t: t.__setitem__(0, 1.0), r"item assignment.*np\.where"),
         (np.fft.fft, r"fft.*primitive"),
         (np.add.accumulate, r"add\.accumulate.*primitive"),

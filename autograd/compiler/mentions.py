@@ -80,7 +80,7 @@ class Mentions:
 
 
 def _is_attribute(step: dis.Instruction) -> bool:
-    return "ATTR" in step.opname or step.opname in ("LOAD_METHOD", "IMPORT_FROM")
+    return step.opname.endswith(("_ATTR", "LOAD_METHOD", "IMPORT_FROM"))
 
 
 def _is_library(thing: Any) -> bool:

@@ -19,7 +19,7 @@ from ..primitive import Primitive
 from ..tensor import Tensor, next_order
 from .program import EXPECT, ITEM, Var
 
-_VALUE_CURE = "Use np.where in place of a branch, or return the Tensor and read it outside"
+_VALUE_CURE = "Return the Tensor and read it outside; in place of a branch, use np.where"
 
 
 def _trace() -> "Trace":
@@ -69,7 +69,7 @@ class Traced(Operand):
             return self._value
         if self.variable.weak:  # a float argument or setting: compile for this very value
             return _trace().pin(self)
-        _trace().refuse(what, cure)
+        _trace().refuse(what, cure.partition("; for the value alone")[0])
 
     def _in_place(self, op: Any, other: Any) -> Any:
         if type(self._value) is not np.ndarray:
@@ -88,13 +88,11 @@ class Traced(Operand):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._value, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
-        return getattr(self._concrete(f".{name}"), name)
+        cure = "Build a new array with NumPy's functions; to clear a gradient, set it to None"
+        return getattr(self._leave(f"the array attribute .{name} is not supported", cure), name)
 
     def __hash__(self) -> int:
         return hash(self._concrete("hash()"))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self._concrete("round()"), digits)
 
     def __str__(self) -> str:
         return str(self._concrete("a string"))

@@ -1,0 +1,96 @@
+"""`primitive`: users' own operations, fenced off so that their code cannot spoil a graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import NUMBERS, as_operand, check_dtype
+from .operand import Operand, Value
+from .primitive import Primitive, Rule
+from .tensor import Tensor
+from .tree import leaves, tree_map
+
+
+def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None = None) -> Callable[..., Any]:
+    """Make a differentiable operation from a function of arrays and one rule per positional argument.
+
+    >>> cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")
+
+    A rule gets the incoming gradient, the result and the arguments, and returns its argument's
+    gradient; the engine undoes broadcasting. None stands for an argument that has no gradient.
+    Keyword arguments are static and reach both. A rule written in supported NumPy calls and other
+    primitives also serves higher orders and `jit`.
+    """
+    title = name or str(getattr(forward, "__name__", "primitive")).strip("<>")
+
+    def guarded_forward(*values: Any, **static: Any) -> Value:
+        out = forward(*map(_disposable, values), **tree_map(_disposable, static))
+        if isinstance(out, tuple | Tensor) or out is None:
+            raise TypeError(
+                f"primitive {title} must return one array, computed from its arguments alone, "
+                f"and returned {type(out).__name__}"
+            )
+        out = _private(out)
+        check_dtype(out.dtype)
+        return out
+
+    def guarded_rule(position: int) -> Rule:
+        def run(g: Value, out: Value, *values: Any, **static: Any) -> Value:
+            rule = rules[position] if position < len(rules) else None
+            if rule is None:
+                raise TypeError(
+                    f"primitive {title} has no rule for argument {position}, which needs a gradient. "
+                    "Give it one, or pass t.detach()"
+                )
+            try:
+                result = rule(*map(_disposable, (g, out, *values)), **tree_map(_disposable, static))
+            except TypeError as error:
+                error.add_note(f"in rule {position} of primitive {title}, which is called as rule(g, out, *args)")
+                raise
+            if result is None or (isinstance(result, Tensor) and not isinstance(g, Tensor)):
+                raise TypeError(
+                    f"rule {position} of primitive {title} must return an array, computed from its "
+                    f"arguments alone, and returned {type(result).__name__}"
+                )
+            result, shape = _private(result), values[position].shape
+            if result.shape != shape and not (result.shape == out.shape and _stretches(shape, out.shape)):
+                raise ValueError(
+                    f"rule {position} of primitive {title} returned shape {result.shape} "
+                    f"for an argument of shape {shape}"
+                )
+            return result
+
+        return run
+
+    ops: dict[int, Primitive] = {}  # by the number of arguments, so that each has a rule or an error
+
+    def apply(*operands: Any, **static: Any) -> Any:
+        if any(isinstance(value, Operand) for value in leaves(static)):
+            raise TypeError(f"keyword arguments of primitive {title} are static; pass Tensors by position")
+        if (arity := len(operands)) not in ops:
+            ops[arity] = Primitive(title, guarded_forward, [*map(guarded_rule, range(arity))], custom=True)
+        result = ops[arity].apply(
+            [x if type(x) in NUMBERS else as_operand(x) for x in operands], tree_map(_disposable, static)
+        )
+        return result.detach() if isinstance(result, Tensor) and result.dtype.kind != "f" else result
+
+    apply.__name__ = apply.__qualname__ = title
+    apply.__doc__ = forward.__doc__
+    apply.rules = rules  # type: ignore[attr-defined]  # jit guards the state that they read
+    return apply
+
+
+def _private(result: Any) -> Value:
+    """User code may keep or reuse the array that it returned."""
+    result = as_operand(result)
+    return result.copy() if result.ndim or isinstance(result, Operand) else result[()]
+
+
+def _disposable(value: Value) -> Value:
+    """User code gets copies, so it may keep or edit them."""
+    return value.copy() if type(value) is np.ndarray else value
+
+
+def _stretches(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    return len(shape) <= len(to) and all(n in (1, m) for n, m in zip(shape[::-1], to[::-1], strict=False))
