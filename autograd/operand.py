@@ -208,6 +208,8 @@ class Operand:
         return int(np.asarray(self._concrete("int()")).item())
 
     def __index__(self) -> int:
+        if self.dtype.kind == "f":  # no value is read for this answer: NumPy 2.0 asks it of every exponent
+            raise TypeError(f"a size or an index must be an integer, and this is {self.dtype}; use .astype(int)")
         return operator.index(self._concrete("a size, a slice or an index into a list or an ndarray"))
 
     def __round__(self, digits: int | None = None) -> Any:
