@@ -18,7 +18,7 @@ from .layout import Layout, Place
 from .loops import Kernel
 from .machine import cpu
 
-_MAX_VECTOR_STEPS = 2**20  # multiply-adds of whole vectors in one product; above it BLAS is quicker
+_MAX_VECTOR_STEPS = 2**19  # multiply-adds of whole vectors in one product; above it BLAS is quicker
 _MAX_THIN_STEPS = 2**12  # for a matrix times a vector or two, where a tile wastes its lanes or its packing
 _INDEX, _LANE, _FLAG = ir.IntType(64), ir.IntType(32), ir.IntType(1)
 
