@@ -1,6 +1,8 @@
-"""Time and memory for each operation as a graph grows, and memory over a long run with the collector off."""
+"""How costs grow: eager time and memory with the graph, compile time with the trace, and memory over a long run."""
 
 import gc
+import os
+import tempfile
 import time
 import tracemalloc
 
@@ -9,7 +11,7 @@ from contenders import CONTENDERS
 from run import row
 from workloads import MAIN
 
-from autograd import Tensor
+from autograd import Tensor, grad, jit
 
 
 def chain(count):
@@ -21,6 +23,32 @@ def chain(count):
 
 def rows(count):
     sum(row.sum() for row in Tensor(np.ones((count // 3, 8)), requires_grad=True)).backward()
+
+
+def recurrence(w, count):
+    h = w[0]
+    for _ in range(count // 2):
+        h = np.tanh(h @ w)
+    return h.sum()
+
+
+CHOICES = tuple(np.random.default_rng(0).integers(4, size=10_000).tolist())
+
+
+def random_chain(w, count):
+    """No two stretches of it are alike, so few kernels can be shared."""
+    h = w
+    for k in CHOICES[:count]:
+        h = (np.tanh, np.sin, lambda h: h * w, lambda h: h + w)[k](h)
+    return h.sum()
+
+
+def seconds_to_compile(f, count):
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["DELTAGRAD_CACHE"] = cache
+        start = time.perf_counter()
+        jit(grad(f), "native")(np.eye(8) * 0.5, count)
+        return time.perf_counter() - start
 
 
 def traced_bytes(run):
@@ -42,6 +70,11 @@ if __name__ == "__main__":
             seconds = time.perf_counter() - start
             peak = traced_bytes(lambda f=f, count=count: f(count))[1]
             row(f.__name__, f"{count:,}", f"{seconds / count * 1e6:.1f}", f"{peak / count:.0f}")
+    print()
+    seconds_to_compile(recurrence, 2)  # starts Numba
+    for f in (recurrence, random_chain):
+        for count in (1000, 10_000):
+            print(f"compiling the gradient of {f.__name__}, {count:,} operations: {seconds_to_compile(f, count):.1f} s")
     print()
     for contender in ("eager", "jit"):
         step = CONTENDERS[contender](MAIN["digits"])
