@@ -155,7 +155,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=0.2, help="for each contender in each round")
     options = parser.parse_args()
     describe_machine(options)
-    for suite in options.suites:
-        results = startup(options) if suite == "startup" else run_suite(suite, options)
-        if suite == "main" and not options.only and not options.skip:
-            chart(results, HERE.parent / "out/benchmark.png")
+    results = {suite: startup(options) if suite == "startup" else run_suite(suite, options) for suite in options.suites}
+    # Last, because a worker's peak memory starts from this process's, which matplotlib would double.
+    if "main" in results and not options.only and not options.skip:
+        chart(results["main"], HERE.parent / "out/benchmark.png")
