@@ -58,6 +58,11 @@ def snapshot(data: Any) -> Value:
     return copy
 
 
+def unshared(value: Value) -> Value:
+    """A copy that shares memory with nothing, not even an earlier snapshot. A 0-d array becomes a scalar."""
+    return value.copy() if isinstance(value, Operand) or value.ndim else value[()]
+
+
 def same_bits(a: Any, b: Any) -> bool:
     """Equality of arrays under which NaN equals itself and -0.0 differs from 0.0."""
     if a.shape != b.shape or a.dtype != b.dtype:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import NUMBERS, as_operand, check_dtype
+from .arrays import NUMBERS, as_operand, check_dtype, unshared
 from .operand import Operand, Value
 from .primitive import Primitive, Rule
 from .tensor import Tensor
@@ -31,7 +31,7 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
                 f"primitive {title} must return one array, computed from its arguments alone, "
                 f"and returned {type(out).__name__}"
             )
-        out = _private(out)
+        out = unshared(as_operand(out))  # user code may keep or reuse the array that it returned
         check_dtype(out.dtype)
         return out
 
@@ -53,7 +53,7 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
                     f"rule {position} of primitive {title} must return an array, computed from its "
                     f"arguments alone, and returned {type(result).__name__}"
                 )
-            result, shape = _private(result), values[position].shape
+            result, shape = unshared(as_operand(result)), values[position].shape
             if result.shape != shape and not (result.shape == out.shape and _stretches(shape, out.shape)):
                 raise ValueError(
                     f"rule {position} of primitive {title} returned shape {result.shape} "
@@ -79,12 +79,6 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
     apply.__doc__ = forward.__doc__
     apply.rules = rules  # type: ignore[attr-defined]  # jit guards the state that they read
     return apply
-
-
-def _private(result: Any) -> Value:
-    """User code may keep or reuse the array that it returned."""
-    result = as_operand(result)
-    return result.copy() if result.ndim or isinstance(result, Operand) else result[()]
 
 
 def _disposable(value: Value) -> Value:

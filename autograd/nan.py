@@ -40,10 +40,11 @@ class _Watch:
             return op.forward(*values, **static)
 
     def forward(self, op: Primitive, operands: Sequence[Value], result: Tensor) -> None:
+        position = user_position()
         if not self._in_rule:
-            _examine(op.name, result._value, _numbered(operands), user_position(), op.kind)
+            _examine(op.name, result._value, _numbered(operands), position, op.kind)
         if result._node is not None:
-            self._positions[result._order] = user_position()
+            self._positions[result._order] = position
             weakref.finalize(result, self._positions.pop, result._order)
 
     def backward(self, tensor: Tensor, g: Value, run_rules: Callable[[], dict[int, Value]]) -> dict[int, Value]:
@@ -73,8 +74,8 @@ def _examine(what: str, result: Value, inputs: dict[str, Value], position: tuple
     arrays = {name: np.asarray(value_of(x)) for name, x in inputs.items()}
     # A NaN or an infinity that came in, such as a mask's, may pass through; infinity to NaN is this op's doing.
     bad_nan, bad_inf = np.isnan(result), np.isinf(result)
+    reach = (lambda flags: flags) if kind == "elementwise" else np.any
     for x in arrays.values():
-        reach = (lambda flags: flags) if kind == "elementwise" else np.any
         bad_nan, bad_inf = bad_nan & ~reach(np.isnan(x)), bad_inf & ~reach(~np.isfinite(x))
     bad = bad_nan | bad_inf
     result = np.broadcast_to(result, bad.shape)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import check_dtype, snapshot
+from .arrays import check_dtype, snapshot, unshared
 from .graph import Node, ancestry, sweep
 from .mode import current, using
-from .operand import Operand, Value
+from .operand import Value
 from .ops.registry import define
 from .tensor import Tensor, wrap
 
@@ -75,24 +75,15 @@ class Pullback:
     def __init__(self, variables: Sequence[Tensor], outputs: Sequence[Tensor], extra: Sequence[Tensor] = ()) -> None:
         self.variables, self.outputs = variables, outputs
         self.limit = min([tensor._order for tensor in variables], default=1)
+        self.ancestors = ancestry([*outputs, *extra], self.limit)
         # Whether the outputs, or the `extra` ones, depend on a Tensor that needs a gradient further out.
-        self.is_nested = False
-        stack = list(seen := {*outputs, *extra})
-        while stack and not self.is_nested:
-            tensor = stack.pop()
-            if tensor._node is None or tensor._order >= self.limit:
-                self.is_nested = tensor._needs_grad
-                continue
-            for _, parent in tensor._node[4]:
-                if parent not in seen:
-                    seen.add(parent)
-                    stack.append(parent)
+        self.is_nested = any(x._needs_grad for x in self.ancestors if x._node is None or x._order >= self.limit)
 
     @cached_property
     def between(self) -> set[Tensor]:
-        """The variables, and the ancestors of the outputs that depend on them."""
+        """The variables, and the ancestors that depend on them."""
         found = set(self.variables)
-        for tensor in ancestry(self.outputs, self.limit):
+        for tensor in self.ancestors:
             if tensor._order < self.limit and tensor._node and any(x in found for _, x in tensor._node[4]):
                 found.add(tensor)
         return found
@@ -140,4 +131,4 @@ def publish(x: Value, as_tensor: bool) -> Value:
         x = x._here()._read()
     if as_tensor:
         return wrap(x)
-    return x.copy() if isinstance(x, Operand) or x.ndim else x[()]
+    return unshared(x)

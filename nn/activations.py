@@ -93,8 +93,9 @@ def log_softmax(x: A, axis: int = -1) -> A:
 
 def logsumexp(x: A, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> A:
     """log(Σ eˣ) along `axis`. A row that is all -inf gives -inf and a gradient of zeros."""
-    top = value(floats(x)).max(axis, keepdims=True)
+    x = floats(x)
+    top = value(x).max(axis, keepdims=True)
     masked = top == -np.inf
-    sums = np.exp(floats(x) - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
+    sums = np.exp(x - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
     result = np.log(sums + masked) + top
     return result if keepdims else result.squeeze(axis)

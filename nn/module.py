@@ -139,9 +139,14 @@ def find(module: Module, kind: type) -> list[tuple[str, Any]]:
     return list(found.values())
 
 
+def tensors_by_path(module: Module) -> dict[str, Tensor]:
+    """Each Tensor of a module under every path that leads to it."""
+    return {path: item for path, item in walk(module) if isinstance(item, Tensor)}
+
+
 def match_state(module: Module, state: Mapping[str, Any]) -> list[tuple[Tensor, NDArray[Any]]]:
     """Pair each Tensor of a module with a checked copy of its entry. Tied weights may use any of their paths."""
-    tensors = {path: item for path, item in walk(module) if isinstance(item, Tensor)}
+    tensors = tensors_by_path(module)
     given = {id(tensors[path]) for path in state if path in tensors}
     missing = [path for path, tensor in tensors.items() if id(tensor) not in given]
     unexpected = [path for path in state if path not in tensors]

@@ -9,12 +9,12 @@ from typing import Any
 from autograd import Tensor
 from autograd.extend import leaves_of
 
-from .module import Module, walk
+from .module import Module, tensors_by_path
 
 
 def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
     """`model(*args)` with the Tensors named in `params` replaced, for `grad`. The model keeps its own."""
-    tensors = {path: item for path, item in walk(model) if isinstance(item, Tensor)}
+    tensors = tensors_by_path(model)
     swaps: dict[int, Any] = {}
     for path, new in params.items():
         if path not in tensors:

@@ -61,11 +61,11 @@ def _is_record(x: Any) -> bool:
     return all(is_value(item) or is_array(item) or isinstance(item, Tensor) for item in vars(x).values())
 
 
-def _cut_off(value: Value, grad: Value, had_graph: bool) -> Tensor:
+def _cut_off(value: Value, grad: Value) -> Tensor:
     """A result that needed a gradient inside. It keeps the one that it got there, or else a mark of the cut."""
     tensor = wrap(value)
     tensor._grad = grad
-    if had_graph:
+    if grad is None:
         tensor._node = (_JIT, (), {}, value, (), ())
     return tensor
 
@@ -168,14 +168,14 @@ class _Entry:
             value = f"{self.output(x._read())}{'' if x.ndim else '[()]'}"
             g = None if type(x) is Double else x._gradient()
             if g is not None and self.trace.constant(g).variable.value is None:
-                return f"{self.bind(_cut_off)}({value}, {self.output(g)}, False)"
+                return f"{self.bind(_cut_off)}({value}, {self.output(g)})"
             is_cut = (
                 x._needs_grad
                 and g is None
                 and self.recording
                 and not any(double.wrote_grad for double in self.trace.doubles.values())
             )
-            return f"{self.bind(_cut_off)}({value}, None, True)" if is_cut else f"wrap({value})"
+            return f"{self.bind(_cut_off)}({value}, None)" if is_cut else f"wrap({value})"
         if type(x) is Traced or type(x) is np.ndarray:
             if x.__class__ is float:
                 return self.output(x)
