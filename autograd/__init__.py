@@ -1,15 +1,15 @@
 """deltagrad's engine: reverse-mode automatic differentiation of NumPy code."""
 
 from . import ops as ops
-from .custom import primitive
-from .explain import explain
-from .gradcheck import GradcheckError, gradcheck
-from .jit import jit
-from .mode import TraceError, no_grad
-from .nan import detect_nan
-from .picture import draw
-from .tensor import Tensor
-from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .compiler.explain import explain
+from .compiler.jit import jit
+from .core.mode import TraceError, no_grad
+from .core.tensor import Tensor
+from .inspection.gradcheck import GradcheckError, gradcheck
+from .inspection.nan import detect_nan
+from .inspection.picture import draw
+from .transforms.custom import primitive
+from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
     "GradcheckError",

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_operand
-from .graph import ancestry
-from .mode import current
-from .operand import Operand, Value
+from .core.arrays import as_operand
+from .core.dispatch import Operand, Value
+from .core.graph import ancestry
+from .core.mode import current
+from .core.primitive import Primitive
+from .core.tensor import Tensor, next_order, stored, value_of, wrap
 from .ops.reduce import total
 from .ops.registry import define
-from .primitive import Primitive
-from .tensor import Tensor, next_order, stored, value_of, wrap
-from .tree import leaves
+from .transforms.tree import leaves
 
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
 __all__ += ["gradient", "is_leaf", "leaves_of", "stored", "total", "value"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from autograd import Tensor
-from autograd.operand import FUNCTIONS
+from autograd.core.dispatch import FUNCTIONS
 
 PAGE = Path(__file__).with_name("operations.md")
 MARK = "<!-- Below this line the page is written by make_operations.py. -->\n"

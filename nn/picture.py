@@ -30,7 +30,7 @@ def draw_network(model: Module, path: str | os.PathLike[str] | None = None) -> "
     An edge is thicker the larger its weight is within its layer. The +1 units carry the biases. It shows
     inline in a notebook, and with a `path` is also written as .svg, .png, .pdf or .dot.
     """
-    from autograd.render import FONT, Picture
+    from autograd.inspection.render import FONT, Picture
 
     layers = [layer for _, layer in find(model, Linear)]
     shapes = [layer.weight.shape for layer in layers]

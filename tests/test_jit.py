@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import nn
 from autograd import Tensor, TraceError, grad, jit, no_grad, primitive
-from autograd.jit import MAX_PROGRAMS
+from autograd.compiler.jit import MAX_PROGRAMS
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 3)), RNG.integers(2, size=6)

@@ -7,11 +7,11 @@ import pytest
 from samples import SAMPLES
 
 from autograd import GradcheckError, Tensor, TraceError, explain, grad, gradcheck, jit, value_and_grad
-from autograd.graph import Part, ancestry
-from autograd.operand import FUNCTIONS
+from autograd.core.dispatch import FUNCTIONS
+from autograd.core.graph import Part, ancestry
+from autograd.core.primitive import Primitive
 from autograd.ops.registry import PRIMITIVES
-from autograd.primitive import Primitive
-from autograd.tree import leaves
+from autograd.transforms.tree import leaves
 
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=list(SAMPLES))
 COMPILED = {name: sample for name, sample in SAMPLES.items() if sample.compiles}

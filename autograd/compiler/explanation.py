@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import as_operand
-from ..caller import argument_names
-from ..graph import Node, ancestry, sweep
-from ..mode import using
+from ..core.arrays import as_operand
+from ..core.caller import argument_names
+from ..core.graph import Node, ancestry, sweep
+from ..core.mode import using
+from ..core.tensor import Tensor
 from ..ops.registry import HELPERS
-from ..pullback import variable
-from ..tensor import Tensor
-from ..transforms import as_output
-from ..tree import leaves, paths, tree_map
+from ..transforms.derivatives import as_output
+from ..transforms.pullback import variable
+from ..transforms.tree import leaves, paths, tree_map
+from .guards.state import State
 from .program import Var, prune, separate_outputs
 from .source import Writer, literal
-from .state import State
 from .trace import Trace, Traced
 
 

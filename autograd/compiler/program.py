@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from ..operand import Shape, Value
+from ..core.dispatch import Shape, Value
+from ..core.primitive import Primitive
 from ..ops.index import ARRAY
-from ..ops.shape import cast
-from ..primitive import Primitive
+from ..ops.shape import CAST
 
 ITEM = Primitive("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
 EXPECT = Primitive("expect", lambda x, value: None)  # stops the program unless x has the traced value
@@ -58,7 +58,7 @@ def prune(body: Sequence[Var], inputs: Sequence[Var], outputs: Sequence[Var]) ->
 
 
 def copy_of(var: Var) -> Var:
-    return Var(var.shape, var.dtype, op=cast, args=(var,), static={"dtype": var.dtype})
+    return Var(var.shape, var.dtype, op=CAST, args=(var,), static={"dtype": var.dtype})
 
 
 def separate_outputs(program: Program) -> None:

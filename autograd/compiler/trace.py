@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..arrays import NUMBERS, snapshot
-from ..caller import show_position, user_position
-from ..mode import TraceError, current, outside_trace, using
-from ..operand import Operand, Value
-from ..ops.shape import broadcast, cast
-from ..primitive import Primitive
-from ..tensor import Tensor, next_order
+from ..core.arrays import NUMBERS, snapshot
+from ..core.caller import show_position, user_position
+from ..core.dispatch import Operand, Value
+from ..core.mode import TraceError, current, outside_trace, using
+from ..core.primitive import Primitive
+from ..core.tensor import Tensor, next_order
+from ..ops.shape import BROADCAST, CAST
 from .program import EXPECT, ITEM, Var
 
 _VALUE_CURE = "Return the Tensor and read it outside; in place of a branch, use np.where"
@@ -48,7 +48,7 @@ class Traced(Operand):
 
     def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:
         np.zeros((), self.dtype).astype(dtype, casting=casting)  # NumPy's own check
-        return self if not (copy or self.variable.weak) and dtype == self.dtype else cast(self, dtype=np.dtype(dtype))
+        return self if not (copy or self.variable.weak) and dtype == self.dtype else CAST(self, dtype=np.dtype(dtype))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if all(x.__class__ in NUMBERS for x in args):  # unlike an operator, a ufunc gives a NumPy scalar
@@ -226,7 +226,7 @@ class Trace:
         if not opaque and op.source is None:  # made of other ops: step inside
             return op.forward(*[v if type(v) in NUMBERS else self.constant(v) for v in values], **static)
         operands = [self.constant(value) for value in values]
-        if op.kind != "elementwise" and op is not cast and not opaque:
+        if op.kind != "elementwise" and op is not CAST and not opaque:
             operands = [x.astype(x.dtype) if x.variable.weak else x for x in operands]
         args = [x.variable for x in operands]
         if _shape_depends_on_values(op, args):
@@ -254,7 +254,7 @@ class Trace:
 
     def _simplest(self, op: Primitive, args: list[Var], static: dict[str, Any], example: Value) -> Var:
         """A variable for this result: a constant or an operand where that is the same thing."""
-        if all(arg.value is not None for arg in args) and not op.custom and op is not broadcast:
+        if all(arg.value is not None for arg in args) and not op.custom and op is not BROADCAST:
             return self.constant(example).variable
         unchanged = []
         if op.name in ("astype", "reshape", "broadcast_to") or (op.name == "sum" and static["keepdims"]):
@@ -285,7 +285,7 @@ def _like(example: Value, **fields: Any) -> Var:
 
 
 def _is_one(var: Var) -> bool:
-    var = var.args[0] if var.op is broadcast else var
+    var = var.args[0] if var.op is BROADCAST else var
     return var.value is not None and var.size == 1 and bool(var.value == 1)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import NUMBERS, as_operand
-from ..graph import Part
-from ..operand import Value
+from ..core.arrays import NUMBERS, as_operand
+from ..core.dispatch import Value
+from ..core.graph import Part
 from .registry import define, implements, only, promoted, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -92,7 +92,7 @@ _per_length = define(
     lambda g, out, length: np.where(length == 0, np.nan, -g * out * out),
     kind="elementwise",
 )
-root = define("root", np.sqrt, lambda g, out, x: g * 0.5 * _per_length(out), source="np.sqrt({0})", kind="elementwise")
+ROOT = define("root", np.sqrt, lambda g, out, x: g * 0.5 * _per_length(out), source="np.sqrt({0})", kind="elementwise")
 
 ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
@@ -102,7 +102,7 @@ ufunc(np.arctan2, _arctan2_rule, variadic=True)
 ufunc(np.logaddexp, lambda g, out, x, y: _logistic(g, x, y, np.exp), lambda g, out, x, y: _logistic(g, y, x, np.exp))
 ufunc(np.logaddexp2, lambda g, out, x, y: _logistic(g, x, y, np.exp2), lambda g, out, x, y: _logistic(g, y, x, np.exp2))
 
-_where = define(
+WHERE = define(
     "where",
     np.where,
     None,
@@ -119,7 +119,7 @@ def where(condition: Value, *choices: Value) -> Value:
         return np.nonzero(condition)
     condition = as_operand(condition)
     x, y = choices
-    return _where(condition if condition.dtype == bool else condition != 0, x, y)
+    return WHERE(condition if condition.dtype == bool else condition != 0, x, y)
 
 
 def _sinc_rule(g: Value, out: Value, x: Value) -> Value:

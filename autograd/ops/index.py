@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..arrays import as_operand
-from ..graph import Part
-from ..operand import Operand, Shape, Value
+from ..core.arrays import as_operand
+from ..core.dispatch import Operand, Shape, Value
+from ..core.graph import Part
 from .registry import define, helper, implements, only
 from .shape import along
 
@@ -76,24 +76,24 @@ def _scatter_source(*operands: str, shape: Shape, templates: Sequence[Template])
 def _scatter_rule(g: Value, out: Value, *operands: Value, shape: Shape, templates: Any) -> list[Value]:
     gradients = []
     for template, _, arrays in pieces_of(operands, templates):
-        gradients += [_index(g, *arrays, template=template), *[None] * len(arrays)]
+        gradients += [INDEX(g, *arrays, template=template), *[None] * len(arrays)]
     return gradients
 
 
-_index = define(
+INDEX = define(
     "index",
     lambda x, *arrays, template: x[fill(template, arrays) if arrays else template],
     lambda g, out, x, *arrays, template: Part(g, (template, arrays)),
     source=lambda x, *arrays, template: f"{x}[{_index_source(template, arrays)}]",
     kind="moves",
 )
-_scatter = define("scatter_add", _scatter_forward, _scatter_rule, source=_scatter_source, kind="moves", variadic=True)
+SCATTER = define("scatter_add", _scatter_forward, _scatter_rule, source=_scatter_source, kind="moves", variadic=True)
 
 
 @implements("scatter_add")
 def scatter(shape: Shape, parts: Sequence[Part]) -> Value:
     operands = [operand for part in parts for operand in (part.gradient, *part.index[1])]
-    return _scatter(*operands, shape=shape, templates=tuple([part.index[0] for part in parts]))
+    return SCATTER(*operands, shape=shape, templates=tuple([part.index[0] for part in parts]))
 
 
 _PLAIN_BOUNDS = frozenset({int, type(None)})
@@ -115,7 +115,7 @@ def getitem(x: Value, index: Any) -> Value:
             arrays.append(array)
             item = ARRAY
         template.append(item)
-    return _index.apply((x, *arrays), {"template": tuple(template)})
+    return INDEX.apply((x, *arrays), {"template": tuple(template)})
 
 
 @implements(np.take)

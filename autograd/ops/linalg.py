@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays import as_operand
-from ..operand import Value
-from ..primitive import Primitive
-from ..tensor import Tensor, value_of
-from .elementwise import root
+from ..core.arrays import as_operand
+from ..core.dispatch import Value
+from ..core.primitive import Primitive
+from ..core.tensor import Tensor, value_of
+from .elementwise import ROOT
 from .registry import axes_of, define, helper, implements, only
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
@@ -181,7 +181,7 @@ def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     if len(axes) not in (1, 2) and (ord is not None or axis is not None):
         raise ValueError(f"np.linalg.norm works over one or two axes, and got {len(axes)}")
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
-        result = root(np.square(x).sum(axes))
+        result = ROOT(np.square(x).sum(axes))
     else:
         result = (
             _vector_norm(abs(x), ord, axes) if len(axes) == 1 else _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays import as_operand
-from ..operand import Shape, Value
+from ..core.arrays import as_operand
+from ..core.dispatch import Shape, Value
 from .registry import define, hollow, implements, promoted
 
 
@@ -43,7 +43,7 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
     return a.T @ g
 
 
-matmul = implements(np.matmul, np.linalg.matmul)(
+MATMUL = implements(np.matmul, np.linalg.matmul)(
     define("matmul", _matmul_forward, _matmul_left, _matmul_right, source="{0} @ {1}")
 )
 
@@ -56,7 +56,7 @@ def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
     if [a.shape[k] for k in of_a] != [b.shape[k] for k in of_b]:
         raise ValueError(f"axes {of_a} of shape {a.shape} do not match axes {of_b} of shape {b.shape}")
     free_a, free_b = [k for k in range(a.ndim) if k not in of_a], [k for k in range(b.ndim) if k not in of_b]
-    product = matmul(_grouped(a, free_a, of_a), _grouped(b, of_b, free_b))
+    product = MATMUL(_grouped(a, free_a, of_a), _grouped(b, of_b, free_b))
     return _reshaped(product, [*(a.shape[k] for k in free_a), *(b.shape[k] for k in free_b)])
 
 
@@ -76,7 +76,7 @@ def dot(a: Value, b: Value) -> Value:
     a, b = as_operand(a), as_operand(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return MATMUL(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
 @implements(np.inner)
@@ -84,8 +84,8 @@ def inner(a: Value, b: Value) -> Value:
     return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else dot(a, b)
 
 
-implements(np.outer)(lambda a, b: matmul(np.reshape(a, (np.size(a), 1)), np.reshape(b, (1, np.size(b)))))
-implements(np.vdot)(lambda a, b: matmul(np.ravel(a), np.ravel(b)))
+implements(np.outer)(lambda a, b: MATMUL(np.reshape(a, (np.size(a), 1)), np.reshape(b, (1, np.size(b)))))
+implements(np.vdot)(lambda a, b: MATMUL(np.ravel(a), np.ravel(b)))
 
 
 @implements(np.kron)
@@ -152,7 +152,7 @@ def _contract(a: Value, of_a: str, b: Value, of_b: str, keep: str) -> tuple[Valu
 
     a, b = matrices(a, of_a, rows, summed), matrices(b, of_b, summed, columns)
     letters = "".join(batch + rows + columns)
-    return _reshaped(matmul(a, b) if summed else a * b, [size[c] for c in letters]), letters
+    return _reshaped(MATMUL(a, b) if summed else a * b, [size[c] for c in letters]), letters
 
 
 @implements(np.einsum)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..arrays import as_operand
-from ..operand import Operand, Shape, Value
-from ..primitive import Primitive
-from .elementwise import root
+from ..core.arrays import as_operand
+from ..core.dispatch import Operand, Shape, Value
+from ..core.primitive import Primitive
+from .elementwise import ROOT
 from .registry import axes_of, define, helper, implements, only, promoted
-from .shape import along, broadcast, concatenate
+from .shape import BROADCAST, along, concatenate
 
 
 def _kept(y: Value, x: Value, axis: Shape) -> Value:
@@ -47,7 +47,7 @@ def _reduction(name: str, function: np.ufunc, *rules: Any, **options: Any) -> Pr
 
 
 def _sum_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
-    return broadcast.apply((_kept(g, x, axis),), {"shape": x.shape})
+    return BROADCAST.apply((_kept(g, x, axis),), {"shape": x.shape})
 
 
 def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
@@ -79,10 +79,10 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> V
     return _kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
 
 
-_sum = _reduction("sum", np.add, _sum_rule, kind="moves")
-_prod = _reduction("prod", np.multiply, _prod_rule)
-_max, _min = _reduction("max", np.maximum, _extreme_rule), _reduction("min", np.minimum, _extreme_rule)
-_all, _any = _reduction("all", np.logical_and), _reduction("any", np.logical_or)
+SUM = _reduction("sum", np.add, _sum_rule, kind="moves")
+PROD = _reduction("prod", np.multiply, _prod_rule)
+MAX, MIN = _reduction("max", np.maximum, _extreme_rule), _reduction("min", np.minimum, _extreme_rule)
+ALL, ANY = _reduction("all", np.logical_and), _reduction("any", np.logical_or)
 
 
 def _as(a: Value, dtype: Any) -> Value:
@@ -98,21 +98,21 @@ def _register(op: Primitive, reduce: Any, *functions: Any) -> None:
     def untyped(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
         return typed(a, axis, keepdims=keepdims)
 
-    implements(*functions)(typed if op in (_sum, _prod) else untyped)
+    implements(*functions)(typed if op in (SUM, PROD) else untyped)
     implements(reduce)(lambda array, axis=0, *, keepdims=False: untyped(array, axis, keepdims=keepdims))
 
 
-_register(_sum, np.add.reduce, np.sum)
-_register(_prod, np.multiply.reduce, np.prod)
-_register(_max, np.maximum.reduce, np.max, np.amax)
-_register(_min, np.minimum.reduce, np.min, np.amin)
-_register(_all, np.logical_and.reduce, np.all)
-_register(_any, np.logical_or.reduce, np.any)
+_register(SUM, np.add.reduce, np.sum)
+_register(PROD, np.multiply.reduce, np.prod)
+_register(MAX, np.maximum.reduce, np.max, np.amax)
+_register(MIN, np.minimum.reduce, np.min, np.amin)
+_register(ALL, np.logical_and.reduce, np.all)
+_register(ANY, np.logical_or.reduce, np.any)
 
 
 def _averaged(a: Value, axes: Shape, keepdims: bool, ddof: float = 0) -> Value:
     count = math.prod([a.shape[k] for k in axes])
-    return _sum.apply((a,), {"axis": axes, "keepdims": bool(keepdims)}) / max(count - ddof, 0)
+    return SUM.apply((a,), {"axis": axes, "keepdims": bool(keepdims)}) / max(count - ddof, 0)
 
 
 def _summable(a: Value, dtype: Any) -> Value:
@@ -132,7 +132,7 @@ def var(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepd
 
 @implements(np.std)
 def std(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
-    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+    return ROOT(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
 
 
 @implements(np.average)
@@ -194,8 +194,8 @@ _recurrence = define(
     lambda g, out, a, b: _backwards(a, g),
     source="recurrence({0}, {1})",
 )
-_cumsum = define("cumsum", lambda x, axis: x.cumsum(axis), _cumsum_rule, source="{0}.cumsum({axis})", kind="moves")
-_cumprod = define("cumprod", lambda x, axis: x.cumprod(axis), _cumprod_rule, source="{0}.cumprod({axis})")
+CUMSUM = define("cumsum", lambda x, axis: x.cumsum(axis), _cumsum_rule, source="{0}.cumsum({axis})", kind="moves")
+CUMPROD = define("cumprod", lambda x, axis: x.cumprod(axis), _cumprod_rule, source="{0}.cumprod({axis})")
 
 
 def _one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
@@ -207,8 +207,8 @@ def _scan(op: Primitive, a: Value, axis: int | None, dtype: Any) -> Value:
     return _as(op(a, axis=axis), dtype)
 
 
-implements(np.cumsum)(lambda a, axis=None, dtype=None: _scan(_cumsum, a, axis, dtype))
-implements(np.cumprod)(lambda a, axis=None, dtype=None: _scan(_cumprod, a, axis, dtype))
+implements(np.cumsum)(lambda a, axis=None, dtype=None: _scan(CUMSUM, a, axis, dtype))
+implements(np.cumprod)(lambda a, axis=None, dtype=None: _scan(CUMPROD, a, axis, dtype))
 
 
 @implements(np.diff)

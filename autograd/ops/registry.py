@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays import NUMBERS, as_operand
-from ..operand import FUNCTIONS, Shape, Value
-from ..primitive import Primitive, Rule, shortcut
-from ..tensor import Tensor
+from ..core.arrays import NUMBERS, as_operand
+from ..core.dispatch import FUNCTIONS, Shape, Value
+from ..core.primitive import Primitive, Rule, shortcut
+from ..core.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import as_operand, check_dtype
-from ..graph import Part
-from ..operand import FUNCTIONS, Operand, Shape, Value
-from ..tensor import Tensor, wrap
+from ..core.arrays import as_operand, check_dtype
+from ..core.dispatch import FUNCTIONS, Operand, Shape, Value
+from ..core.graph import Part
+from ..core.tensor import Tensor, wrap
 from .registry import define, hollow, implements, only
 
 
@@ -36,24 +36,24 @@ def _concatenate_rule(g: Value, out: Value, *arrays: Value, axis: int) -> list[V
     return [g[along(axis, slice(start, stop))] for start, stop in pairwise(ends)]
 
 
-_reshape = define(
+RESHAPE = define(
     "reshape",
     lambda x, shape: x.reshape(shape),
     lambda g, out, x, shape: g.reshape(x.shape),
     source="{0}.reshape({shape})",
     kind="moves",
 )
-_transpose = define(
+TRANSPOSE = define(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
     source=lambda x, axes: f"{x}.T" if axes == (1, 0) else f"{x}.transpose({axes})",
     kind="moves",
 )
-broadcast = define(
+BROADCAST = define(
     "broadcast_to", _broadcast_forward, lambda g, out, x, shape: g, source="np.broadcast_to({0}, {shape})", kind="moves"
 )
-_concatenate = define(
+CONCATENATE = define(
     "concatenate",
     lambda *arrays, axis: np.concatenate(arrays, axis),
     _concatenate_rule,
@@ -61,7 +61,7 @@ _concatenate = define(
     kind="moves",
     variadic=True,
 )
-cast = define(
+CAST = define(
     "astype",
     lambda x, dtype: np.array(x, dtype, order="C")[()],
     lambda g, out, x, dtype: g,
@@ -76,26 +76,26 @@ def astype(x: Value, dtype: Any, *, copy: bool = True) -> Value:
     check_dtype(dtype)
     if not copy and dtype == x.dtype:
         return x
-    return cast(x.detach() if dtype.kind != "f" and isinstance(x, Tensor) else x, dtype=dtype)
+    return CAST(x.detach() if dtype.kind != "f" and isinstance(x, Tensor) else x, dtype=dtype)
 
 
 @implements(np.reshape)
 def reshape(a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
-        return _reshape(a.T, shape=_sizes(shape)[::-1]).T
+        return RESHAPE(a.T, shape=_sizes(shape)[::-1]).T
     only("reshape", "order", order, "C", "F")
-    return _reshape(a, shape=_sizes(shape))
+    return RESHAPE(a, shape=_sizes(shape))
 
 
 @implements(np.transpose)
 def transpose(a: Value, axes: Any = None) -> Value:
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    return _transpose(a, axes=tuple(order))
+    return TRANSPOSE(a, axes=tuple(order))
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Value, shape: Any) -> Value:
-    return broadcast(array, shape=_sizes(shape))
+    return BROADCAST(array, shape=_sizes(shape))
 
 
 @implements(np.broadcast_arrays)
@@ -107,12 +107,12 @@ def broadcast_arrays(*args: Value) -> tuple[Value, ...]:
 def _permute_like(function: Any, a: Value, *args: Any) -> Value:
     """Let NumPy move the axes of a probe whose strides number them."""
     probe = np.ndarray((1,) * a.ndim, bool, b"\0", 0, tuple(range(a.ndim)))
-    return _transpose(a, axes=function(probe, *args).strides)
+    return TRANSPOSE(a, axes=function(probe, *args).strides)
 
 
 def _reshape_like(function: Any, a: Value, *args: Any) -> Value:
     a = as_operand(a)
-    return _reshape(a, shape=function(hollow(a.shape), *args).shape)
+    return RESHAPE(a, shape=function(hollow(a.shape), *args).shape)
 
 
 def _atleast(function: Any) -> None:
@@ -125,7 +125,7 @@ def _atleast(function: Any) -> None:
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
     _atleast(_function)
 
-implements(np.copy)(lambda a: cast(a, dtype=a.dtype))
+implements(np.copy)(lambda a: CAST(a, dtype=a.dtype))
 implements(np.ravel)(lambda a, order="C": reshape(a, a.size, order))
 implements(np.squeeze)(lambda a, axis=None: _reshape_like(np.squeeze, a, axis))
 implements(np.expand_dims)(lambda a, axis: _reshape_like(np.expand_dims, a, axis))
@@ -140,7 +140,7 @@ def concatenate(arrays: Any, axis: int | None = 0) -> Value:
     arrays = [as_operand(array) for array in arrays]
     if axis is None:
         arrays, axis = [array.ravel() for array in arrays], 0
-    return _concatenate(*arrays, axis=normalize_axis_index(axis, arrays[0].ndim))
+    return CONCATENATE(*arrays, axis=normalize_axis_index(axis, arrays[0].ndim))
 
 
 @implements(np.stack)
@@ -149,7 +149,7 @@ def stack(arrays: Any, axis: int = 0) -> Value:
     if len(shapes := {array.shape for array in arrays}) > 1:
         raise ValueError(f"np.stack needs arrays of one shape, and got {sorted(shapes)}")
     shape = np.expand_dims(hollow(arrays[0].shape), axis).shape
-    return concatenate([_reshape(array, shape=shape) for array in arrays], axis)
+    return concatenate([RESHAPE(array, shape=shape) for array in arrays], axis)
 
 
 implements(np.vstack)(lambda tup: concatenate(map(np.atleast_2d, tup), 0))
@@ -248,7 +248,7 @@ def _windows_rule(g: Value, out: Value, x: Value, size: int, axis: int) -> Value
     return FUNCTIONS["scatter_add"](x.shape, pieces)
 
 
-_windows = define(
+WINDOWS = define(
     "sliding_window_view",
     lambda x, size, axis: sliding_window_view(x, size, axis),
     _windows_rule,
@@ -262,7 +262,7 @@ def windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
     sliding_window_view(hollow(x.shape), window_shape, axis)  # NumPy checks the arguments
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     for size, k in zip(_sizes(window_shape), axes, strict=True):
-        x = _windows(x, size=size, axis=k)
+        x = WINDOWS(x, size=size, axis=k)
     return x
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...operand import Shape
+from ...core.dispatch import Shape
 from ..program import Program, Var, copy_of
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...operand import Shape
+from ...core.dispatch import Shape
 from ...ops.index import ARRAY, pieces_of
 from ...ops.shape import along
 from ..program import EXPECT, Var

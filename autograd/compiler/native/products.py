@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from ...arrays import FLOATS
-from ...operand import Shape
+from ...core.arrays import FLOATS
+from ...core.dispatch import Shape
 from ..program import Var
 from .layout import Layout, Place
 from .loops import Kernel

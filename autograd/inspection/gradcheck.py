@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import as_operand
-from .caller import argument_names
+from ..core.arrays import as_operand
+from ..core.caller import argument_names
+from ..core.graph import Node, ancestry
+from ..core.mode import current, using
+from ..core.tensor import Tensor, next_order
+from ..transforms.derivatives import as_output
+from ..transforms.pullback import Pullback, variable
+from ..transforms.tree import leaves, paths, rebuild
 from .differences import Finding, Probe
-from .graph import Node, ancestry
-from .mode import current, using
-from .pullback import Pullback, variable
-from .tensor import Tensor, next_order
-from .transforms import as_output
-from .tree import leaves, paths, rebuild
 
 
 class GradcheckError(AssertionError):

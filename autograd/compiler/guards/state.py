@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..arrays import same_bits
-from ..caller import package_of, show_position
-from ..mode import TraceError, current
+from ...core.arrays import same_bits
+from ...core.caller import package_of, show_position
+from ...core.mode import TraceError, current
 from . import purity
 from .mentions import Mentions
 from .undo import ABSENT, Undo, is_value, same_items, same_value

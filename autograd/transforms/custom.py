@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import NUMBERS, as_operand, check_dtype, unshared
-from .operand import Operand, Value
-from .primitive import Primitive, Rule
-from .tensor import Tensor
+from ..core.arrays import NUMBERS, as_operand, check_dtype, unshared
+from ..core.dispatch import Operand, Value
+from ..core.primitive import Primitive, Rule
+from ..core.tensor import Tensor
 from .tree import leaves, tree_map
 
 

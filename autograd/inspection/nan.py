@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .caller import show_position, user_position
-from .graph import Node, Part
-from .mode import current, using
-from .operand import Value
-from .primitive import Primitive
-from .tensor import Tensor, value_of
+from ..core.caller import show_position, user_position
+from ..core.dispatch import Value
+from ..core.graph import Node, Part
+from ..core.mode import current, using
+from ..core.primitive import Primitive
+from ..core.tensor import Tensor, value_of
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .operand import Shape
+from ..core.dispatch import Shape
 
 _STEPS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-4, 1e-3)  # relative to the input's size, tried until one settles it
 _TOLERANCE = 1e-6  # relative to the slope

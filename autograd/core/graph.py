@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .dispatch import FUNCTIONS, Shape, Value
 from .mode import current
-from .operand import FUNCTIONS, Shape, Value
 
 if TYPE_CHECKING:
     from .primitive import Primitive

@@ -13,6 +13,6 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
     """
     if not callable(f):
         raise TypeError(f"explain takes a function and its arguments, as in explain(f, x); got a {type(f).__name__}")
-    from .compiler.explanation import Explanation
+    from .explanation import Explanation
 
     return Explanation(f, args).module()

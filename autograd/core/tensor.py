@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .arrays import FLOATS, as_operand, check_dtype, snapshot
+from .dispatch import Operand, Value
 from .graph import sweep
 from .mode import current, using
-from .operand import Operand, Value
 
 next_order = count(-1, -1).__next__  # counts down, so that a min-heap gives the newest tensor first
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..caller import OUR_PACKAGES, package_of
-from ..operand import Operand
+from ...core.caller import OUR_PACKAGES, package_of
+from ...core.dispatch import Operand
 
 RANDOM = "a raw source of random numbers"
 CONTAINERS = (dict, list, tuple, deque, set, frozenset)

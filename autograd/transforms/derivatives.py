@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import snapshot
-from .operand import Value
+from ..core.arrays import snapshot
+from ..core.dispatch import Value
+from ..core.tensor import Tensor, wrap
 from .pullback import Pullback, call_with, publish, variable
-from .tensor import Tensor, wrap
 from .tree import leaves, leaves_like, rebuild, tree_map
 
 Function = Callable[..., Any]

@@ -8,13 +8,13 @@ from importlib.util import find_spec
 from types import MethodType
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
-from .mode import current
+from ..core.mode import current
+from . import MISS
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 MAX_PROGRAMS = 32  # for each compiled function; the least recently used goes first
-MISS: Any = object()  # a program's answer to a call that it was not compiled for
 _THRASHING = (
     "this function keeps being compiled again, which is slower than not compiling it. Some shape, integer, list "
     "or Python variable that it reads differs at each call; pass what changes as an array or a float argument"
@@ -52,7 +52,7 @@ class Compiled(Generic[P, R]):
             if result is not MISS:
                 break
         else:
-            from .compiler.entry import compile_and_run
+            from .entry import compile_and_run
 
             with self._compiling:
                 program, result = compile_and_run(self._function, self.backend, *call)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .arrays import NUMBERS, as_operand, snapshot
+from .dispatch import Value
 from .mode import current
-from .operand import Value
 from .tensor import Tensor, wrap
 
 Rule = Callable[..., Any]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .caller import argument_names
-from .graph import Node, ancestry
-from .tensor import Tensor
+from ..core.caller import argument_names
+from ..core.graph import Node, ancestry
+from ..core.tensor import Tensor
 
 if TYPE_CHECKING:
     import graphviz

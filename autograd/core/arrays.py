@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .operand import Operand, Value
+from .dispatch import Operand, Value
 
 NUMBERS = frozenset({float, int, bool})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import check_dtype, snapshot, unshared
-from .graph import Node, ancestry, sweep
-from .mode import current, using
-from .operand import Value
-from .ops.registry import define
-from .tensor import Tensor, wrap
+from ..core.arrays import check_dtype, snapshot, unshared
+from ..core.dispatch import Value
+from ..core.graph import Node, ancestry, sweep
+from ..core.mode import current, using
+from ..core.tensor import Tensor, wrap
+from ..ops.registry import define
 
 _identity = define("identity", lambda x: x, lambda g, out, x: g, kind="moves")
 

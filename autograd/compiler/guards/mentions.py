@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..caller import user_position
+from ...core.caller import user_position
 from .purity import is_pure
 
 # Code that uses one of these can read attributes that it does not name.

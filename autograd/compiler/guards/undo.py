@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import same_bits
+from ...core.arrays import same_bits
 
 ABSENT: Any = object()
 _NUMBERS = (int, float, complex, np.number, np.bool_)

@@ -1,0 +1,1 @@
+"""Ways to look at a graph: `gradcheck`, `detect_nan` and pictures."""
