@@ -1,4 +1,4 @@
-"""Model files: safetensors with PyTorch's key names. docs/api.md describes the format."""
+"""Model files: safetensors with PyTorch's key names. docs/models.md describes the format."""
 
 import json
 import os
