@@ -4,40 +4,40 @@
 # mypy: warn-return-any=False
 
 import math
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import as_operand, constant, define, total, value
+from autograd.extend import Value, as_operand, constant, define, total, value
 
-A = TypeVar("A", Tensor, Any)  # a Tensor gives a Tensor, and anything else an array
+A = TypeVar("A", Tensor, Value)  # a Tensor gives a Tensor, and anything else an array
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def floats(x: Any) -> Any:
+def floats(x: Value) -> Value:
     """`x` as a Tensor or an array of floats."""
     x = as_operand(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
-def _sigmoid_forward(x: Any) -> Any:
+def _sigmoid_forward(x: Value) -> Value:
     e = np.exp(np.minimum(x, constant(40.0, x)))  # beyond 40 the result is 1 to the last bit
     return e / (constant(1.0, x) + e)
 
 
-def _gelu_gate(x: Any) -> tuple[Any, Any]:
+def _gelu_gate(x: Value) -> tuple[Value, Value]:
     x = np.minimum(np.maximum(x, -20.0), 20.0)  # the gate is exactly 0 or 1 by then, and the cube cannot overflow
     return x, 0.5 + 0.5 * np.tanh(x * (_GELU_SCALE + _GELU_SCALE * _GELU_CUBIC * (x * x)))
 
 
-def _gelu_rule(g: Any, out: Any, x: Any, clipped: Any, gate: Any) -> Any:
+def _gelu_rule(g: Value, out: Value, x: Value, clipped: Value, gate: Value) -> Value:
     slope = 2 * _GELU_SCALE + 6 * _GELU_SCALE * _GELU_CUBIC * (clipped * clipped)
     return g * gate * (1.0 + clipped * (1.0 - gate) * slope)
 
 
-def log_probabilities(x: Any, axis: int = -1) -> Any:
+def log_probabilities(x: Value, axis: int = -1) -> Value:
     """log(softmax(x)) in plain operations. The shift cancels, so it needs no gradient."""
     if type(x) is np.ndarray and x.ndim == 2 and x.shape[0] > 2 * x.shape[1]:
         x = x.copy("F")  # NumPy is slow along many short rows, and quick across them
@@ -45,7 +45,7 @@ def log_probabilities(x: Any, axis: int = -1) -> Any:
     return shifted - np.log(total(np.exp(shifted), axis, keepdims=True))
 
 
-def _softmax_forward(x: Any, axis: int) -> Any:
+def _softmax_forward(x: Value, axis: int) -> Value:
     e = np.exp(x - np.maximum.reduce(x, axis, keepdims=True))
     return e / total(e, axis, keepdims=True)
 

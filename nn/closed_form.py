@@ -5,12 +5,11 @@ those of the equations in docs/backprop.md. Each sample is a row, so W h is writ
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array = np.ndarray
 
 
 class Backprop(NamedTuple):

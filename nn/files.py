@@ -1,20 +1,23 @@
-"""Model files: safetensors with PyTorch's key names. docs/models.md describes the format."""
+"""Model files: safetensors with PyTorch's key names. docs/files.md describes the format."""
 
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Random, Scalar, assign
+from autograd.extend import Scalar
 
-from .module import Module, conform, find, match_state
+from .contents import distinct, find, parts
+from .module import Inventory, Module, fill
 from .optim import Optimizer
+from .settings import Json, describe, pack, restore, unpack
+from .snapshot import Snapshot, cell
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _OPTIMIZER = "optimizer/"
+_RECORDS = ("model", "random", "optimizer")  # the metadata that is JSON
 
 
 def _optimizer_state(model: Module, optimizer: Optimizer) -> dict[str, Tensor | Scalar]:
@@ -26,17 +29,21 @@ def _optimizer_state(model: Module, optimizer: Optimizer) -> dict[str, Tensor | 
         entries |= {f"{_OPTIMIZER}{path}/{name}": entry for name, entry in state.items()}
         if id(p) not in paths:
             entries[_OPTIMIZER + path] = p
+    if wrong := [key for key, entry in entries.items() if not isinstance(entry, (Tensor, Scalar))]:
+        raise TypeError(f"an optimiser's state holds Tensors and Scalars, and {wrong[0]} is neither")
     return entries
 
 
-def _settings(optimizer: Optimizer) -> dict[str, Any]:
-    """The public attributes that are numbers or tuples of numbers, such as momentum and betas."""
-    return {
-        name: np.asarray(setting).tolist()
-        for name, setting in vars(optimizer).items()
-        if name[0] != "_"
-        and all(isinstance(x, (int, float, np.number)) for x in (setting if type(setting) is tuple else [setting]))
-    }
+def _settings(optimizer: Optimizer, arrays: dict[str, np.ndarray]) -> Json:
+    """Its attributes that are data, such as momentum and betas."""
+    weights = {id(x) for p, state in optimizer._states for x in (p, *state.values())}
+    return pack(vars(optimizer).items(), _OPTIMIZER, arrays, weights)
+
+
+def _cells(model: Module, optimizer: Optimizer | None) -> dict[str, tuple[object, str]]:
+    """The generators and Scalars of both, by key."""
+    held = [] if optimizer is None else [(_OPTIMIZER + name, x) for name, x in vars(optimizer).items()]
+    return {key: place for key, item in [*find(model, object), *held] if (place := cell(item))}
 
 
 def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> None:
@@ -48,16 +55,16 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
 
     if not isinstance(model, Module):
         raise TypeError(f"save takes the model itself, then the path; got a {type(model).__name__}")
-    target = Path(path).resolve()
-    arrays = model.state_dict()
-    metadata = {
-        "deltagrad_format": str(FORMAT_VERSION),
-        "random": json.dumps({name: random.state for name, random in find(model, Random)}),
-    }
+    target, weights = Path(path).resolve(), Inventory(model).complete().declared
+    settings, arrays = describe(model, {id(tensor) for tensor in weights.values()})
+    arrays |= {key: tensor.numpy() for key, tensor in distinct(weights.items())}
+    records = {"model": settings, "random": {key: getattr(*place) for key, place in _cells(model, optimizer).items()}}
     if optimizer is not None:
-        metadata["optimizer"] = json.dumps({"type": type(optimizer).__name__, "settings": _settings(optimizer)})
+        records["optimizer"] = {"type": type(optimizer).__name__, "settings": _settings(optimizer, arrays)}
         for key, entry in _optimizer_state(model, optimizer).items():
             arrays[key] = entry.numpy() if isinstance(entry, Tensor) else np.array(entry.value)
+    metadata = {key: json.dumps(record, default=np.ndarray.tolist) for key, record in records.items()}
+    metadata["deltagrad_format"] = str(FORMAT_VERSION)
     # safetensors writes an array's memory as it lies, so each must be in C order.
     content = serialise({key: np.asarray(array, order="C") for key, array in arrays.items()}, metadata)
 
@@ -74,7 +81,7 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
         draft.replace(target)
 
 
-def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, str]]:
+def _read(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     from safetensors import SafetensorError, safe_open
 
     with open(path, "rb") as file:
@@ -93,43 +100,54 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, str]]
         raise ValueError(f"it holds a dtype that NumPy lacks ({error}); save it as float32") from None
 
 
-def load(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> None:
-    """Fill the model, and the optimiser if given, from a safetensors file. On an error, nothing changes."""
+def load(
+    model: Module, path: str | os.PathLike[str], optimizer: Optimizer | None = None, *, weights_only: bool = False
+) -> None:
+    """Make the model, and the optimiser if given, what they were when saved. On an error, nothing changes.
+
+    With `weights_only`, the model keeps its own settings, and its classes and functions may differ.
+    """
     if not isinstance(model, Module):
         raise TypeError(f"load takes the model to fill, then the path; got a {type(model).__name__}")
+    state = [] if optimizer is None else [optimizer, *_optimizer_state(model, optimizer).values()]
     try:
         arrays, metadata = _read(path)
         if (version := int(metadata.get("deltagrad_format", 0))) > FORMAT_VERSION:
             raise ValueError(
                 f"it has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade deltagrad"
             )
-        saved = {key: arrays.pop(key) for key in list(arrays) if key.startswith(_OPTIMIZER)}
-        tensors = match_state(model, arrays)
-        seeds = json.loads(metadata["random"]) if version else {}
-        attributes = [
-            (random, "state", np.uint64(seeds[name])) for name, random in find(model, Random) if name in seeds
-        ]
-        if optimizer is not None:
-            entries = _optimizer_state(model, optimizer)
-            attributes += _match_optimizer(optimizer, metadata, entries.keys() ^ saved.keys())
-            tensors += [(e, conform(key, saved[key], e)) for key, e in entries.items() if isinstance(e, Tensor)]
-            attributes += [(e, "value", saved[key].item()) for key, e in entries.items() if isinstance(e, Scalar)]
+        records = {key: json.loads(metadata[key]) for key in _RECORDS if version and key in metadata}
+        with Snapshot([*parts(model), *state]):
+            _load_model(model, arrays, records.get("model"), weights_only)
+            if optimizer is not None:
+                _load_optimizer(model, optimizer, arrays, records.get("optimizer"))
+            for key, place in _cells(model, optimizer).items():
+                if key in records.get("random", ()):
+                    setattr(*place, records["random"][key])
     except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise ValueError(f"cannot load {path}: {error}") from None
-    for tensor, array in tensors:
-        assign(tensor, array)
-    for owner, name, setting in attributes:
-        setattr(owner, name, setting)
 
 
-def _match_optimizer(optimizer: Optimizer, metadata: dict[str, str], unmatched: set[str]) -> list[Any]:
-    """Check that the file has this optimiser's state, and list the settings to restore."""
-    if "optimizer" not in metadata:
+def _load_model(model: Module, arrays: dict[str, np.ndarray], saved: Json, weights_only: bool) -> None:
+    inventory = Inventory(model).complete()
+    not_weights = {*(saved["arrays"] if saved else ()), *(key for key in arrays if key.startswith(_OPTIMIZER))}
+    fill(inventory.tensors, {key: x for key, x in arrays.items() if key not in not_weights}, inventory.declared)
+    if saved and not weights_only:
+        restore(model, saved, describe(model, {id(tensor) for tensor in inventory.declared.values()})[0], arrays)
+
+
+def _load_optimizer(model: Module, optimizer: Optimizer, arrays: dict[str, np.ndarray], saved: Json) -> None:
+    if saved is None:
         raise ValueError("it holds no optimiser state; leave out optimizer=, or save with it")
-    saved = json.loads(metadata["optimizer"])
     if saved["type"] != type(optimizer).__name__:
         raise ValueError(f"it holds the state of {saved['type']}, and the optimiser is {type(optimizer).__name__}")
-    if unmatched:
+    entries = _optimizer_state(model, optimizer)
+    keys = {key for key in arrays if key.startswith(_OPTIMIZER) and not key.startswith(f"{_OPTIMIZER}.")}
+    if unmatched := keys ^ entries.keys():
         raise ValueError(f"its optimiser had other parameters than this one: {sorted(unmatched)} do not match")
-    settings = {name: saved["settings"][name] for name in _settings(optimizer)}
-    return [(optimizer, name, tuple(x) if isinstance(x, list) else x) for name, x in settings.items()]
+    tensors = {key: entry for key, entry in entries.items() if isinstance(entry, Tensor)}
+    fill(tensors, {key: arrays[key] for key in tensors}, tensors)
+    for key, entry in entries.items():
+        if isinstance(entry, Scalar):
+            entry.value = arrays[key].item()
+    unpack(optimizer, saved["settings"], _settings(optimizer, {}), arrays)

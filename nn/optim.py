@@ -1,12 +1,13 @@
 """Optimisers. Each update is plain array arithmetic, so it serves eager and compiled steps alike."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Scalar, assign, check, constant, gradient, is_leaf, value
+from autograd.extend import Scalar, Value, assign, check, constant, gradient, is_leaf, value
+
+from .snapshot import Snapshot
 
 
 def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
@@ -56,7 +57,7 @@ class Optimizer:
         """What to remember about a parameter between steps. `nn.save` stores it."""
         return {}
 
-    def update(self, w: Any, g: Any, lr: float, state: dict[str, Any]) -> Any:
+    def update(self, w: Value, g: Value, lr: float, state: dict[str, Value]) -> Value:
         """A parameter's new values, from its values `w` and its gradient `g`."""
         raise NotImplementedError
 
@@ -66,12 +67,17 @@ class Optimizer:
             p.grad = None
 
     def step(self) -> None:
-        """Update each parameter that has a gradient and is not frozen."""
+        """Update each parameter that has a gradient and is not frozen: all of them, or after an error none."""
         lr = self._lr.value
-        for p, state in self._states:
-            g = gradient(p)
-            if g is not None:
-                assign(p, self.update(value(p), g, lr, state))
+        with Snapshot(self._changing()):
+            for p, state in self._states:
+                g = gradient(p)
+                if g is not None:
+                    assign(p, self.update(value(p), g, lr, state))
+
+    def _changing(self) -> Iterable[Tensor | Scalar]:
+        """All that a step may write to."""
+        return [*self.params, *[entry for _, state in self._states for entry in state.values()]]
 
 
 class SGD(Optimizer):
@@ -85,7 +91,10 @@ class SGD(Optimizer):
     def new_state(self, p: Tensor) -> dict[str, Tensor | Scalar]:
         return {"momentum_buffer": _zeros(p)}
 
-    def update(self, w: Any, g: Any, lr: float, state: dict[str, Any]) -> Any:
+    def _changing(self) -> Iterable[Tensor | Scalar]:
+        return self.params if type(self) is SGD and not self.momentum else super()._changing()
+
+    def update(self, w: Value, g: Value, lr: float, state: dict[str, Value]) -> Value:
         if self.weight_decay:
             g = g + self.weight_decay * w
         if self.momentum:
@@ -115,10 +124,10 @@ class Adam(Optimizer):
     def new_state(self, p: Tensor) -> dict[str, Tensor | Scalar]:
         return {"step": Scalar(0), "exp_avg": _zeros(p), "exp_avg_sq": _zeros(p)}
 
-    def _decayed(self, w: Any, g: Any, lr: float) -> tuple[Any, Any]:
+    def _decayed(self, w: Value, g: Value, lr: float) -> tuple[Value, Value]:
         return w, g + self.weight_decay * w
 
-    def update(self, w: Any, g: Any, lr: float, state: dict[str, Any]) -> Any:
+    def update(self, w: Value, g: Value, lr: float, state: dict[str, Value]) -> Value:
         if self.weight_decay:
             w, g = self._decayed(w, g, lr)
         beta1, beta2 = self.betas
@@ -153,11 +162,11 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay)
 
-    def _decayed(self, w: Any, g: Any, lr: float) -> tuple[Any, Any]:
+    def _decayed(self, w: Value, g: Value, lr: float) -> tuple[Value, Value]:
         return w * (1 - lr * self.weight_decay), g
 
 
-def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> Any:
+def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> Value:
     """Scale the gradients down so that their joint norm is at most `max_norm`. Gives the norm before."""
     max_norm = max_norm if max_norm == np.inf else _non_negative("max_norm", max_norm)
     pairs = [(p, g) for p in _distinct(params) if (g := gradient(p)) is not None]

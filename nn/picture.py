@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .contents import find
 from .layers import Linear
-from .module import Module, find
+from .module import Module
 
 if TYPE_CHECKING:
     import graphviz

@@ -7,15 +7,17 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from autograd import Tensor
-from autograd.extend import leaves_of
+from autograd.extend import Value, leaves_of
 
-from .module import Module, tensors_by_path
+from .contents import entries, members
+from .module import Inventory, Module
+from .snapshot import attributes
 
 
-def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+def functional_call(model: Module, params: Mapping[str, Value], *args: object, **kwargs: object) -> Value:
     """`model(*args)` with the Tensors named in `params` replaced, for `grad`. The model keeps its own."""
-    tensors = tensors_by_path(model)
-    swaps: dict[int, Any] = {}
+    tensors = Inventory(model).tensors
+    swaps: dict[int, object] = {}
     for path, new in params.items():
         if path not in tensors:
             raise ValueError(f"the model has no Tensor named {path!r}; it has {list(tensors)}")
@@ -35,20 +37,20 @@ def functional_call(model: Module, params: Mapping[str, Any], *args: Any, **kwar
     return result
 
 
-def _swapped(item: Any, swaps: dict[int, Any]) -> Any:
+def _swapped(item: object, swaps: dict[int, object]) -> Any:
     """A shallow twin of all that holds Tensors, with the swaps made."""
     twin: Any
     if id(item) in swaps:
         return swaps[id(item)]
-    if isinstance(item, (Module, dict, list)):
-        twin = swaps[id(item)] = copy.copy(item)
-        source: Any
-        source, target = (vars(item), vars(twin)) if isinstance(item, Module) else (item, twin)
-        for key in source if isinstance(source, dict) else range(len(source)):
-            target[key] = _swapped(source[key], swaps)
-        return twin
     if isinstance(item, tuple):
         return getattr(item, "_make", tuple)([_swapped(x, swaps) for x in item])
+    if members(item) is not None:
+        twin = swaps[id(item)] = copy.copy(item)
+        for key, member in entries(item) or ():
+            twin[key] = _swapped(member, swaps)
+        for name, member in attributes(item).items():
+            object.__setattr__(twin, name, _swapped(member, swaps))
+        return twin
     if isinstance(item, MethodType):
         return MethodType(item.__func__, _swapped(item.__self__, swaps))
     if isinstance(item, partial):

@@ -1,0 +1,91 @@
+"""Finding what a model holds, and the path to each thing."""
+
+import gc
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass
+from types import FrameType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from autograd import Tensor
+
+from .optim import Optimizer
+from .snapshot import attributes, cell
+
+T = TypeVar("T")
+
+PLAIN = (int, float, str, type(None))
+
+
+class Holder:
+    """The side of a Module that `walk` knows."""
+
+    def _members(self) -> Iterable[tuple[object, object]]:
+        raise NotImplementedError
+
+
+def join(path: str, key: object) -> str:
+    return f"{path}.{key}" if path else str(key)
+
+
+def entries(item: object) -> Iterable[tuple[object, object]] | None:
+    if isinstance(item, dict):
+        return item.items()
+    return enumerate(item) if isinstance(item, (list, tuple, deque)) else None
+
+
+def members(item: object) -> Iterable[tuple[object, object]] | None:
+    """The keys and members of a module or a container; None for anything else."""
+    if isinstance(item, Holder):
+        return item._members()
+    return attributes(item).items() if isinstance(item, SimpleNamespace) or is_dataclass(type(item)) else entries(item)
+
+
+def walk(item: object, path: str = "", above: tuple[int, ...] = (), deep: bool = True) -> Iterator[tuple[str, object]]:
+    """Everything in a model but numbers and text, under each of its paths. Only `deep` enters inner modules."""
+    yield path, item
+    if isinstance(item, Tensor) or (above and not deep and isinstance(item, Holder)):
+        return
+    above = (*above, id(item))
+    for key, member in members(item) or ():
+        if not isinstance(member, PLAIN) and id(member) not in above:
+            yield from walk(member, join(path, key), above, deep)
+
+
+def find(model: object, kind: type[T]) -> list[tuple[str, T]]:
+    """Each object of one kind in a model, once, with its first path."""
+    return distinct((path, item) for path, item in walk(model) if isinstance(item, kind))
+
+
+def distinct(pairs: Iterable[tuple[str, T]]) -> list[tuple[str, T]]:
+    found: dict[int, tuple[str, T]] = {}
+    for path, item in pairs:
+        found.setdefault(id(item), (path, item))
+    return list(found.values())
+
+
+def parts(model: object) -> list[object]:
+    """All in a model that a forward pass or a load may change, for a Snapshot."""
+    items = [item for _, item in find(model, object)]
+    return [x for x in items if isinstance(x, (Tensor, np.ndarray)) or cell(x) or members(x) is not None]
+
+
+def hidden(item: object, known: set[int]) -> Iterator[Any]:
+    """What `walk` cannot name inside `item`, as in a set or a closure. The objects with `known` ids are passed over."""
+    queue, seen = [item], {id(item)}
+    for holder in queue:
+        if isinstance(holder, (Tensor, Optimizer, type, ModuleType, FrameType)):
+            continue
+        if isinstance(holder, FunctionType):  # but not its globals
+            inside = [holder.__closure__, holder.__defaults__, holder.__kwdefaults__]
+        elif isinstance(holder, np.ndarray) and holder.dtype == object:
+            inside = list(holder.flat)
+        else:
+            inside = gc.get_referents(holder)
+        for member in inside:
+            if id(member) not in seen and id(member) not in known:
+                seen.add(id(member))
+                queue.append(member)
+                yield member
