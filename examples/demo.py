@@ -31,7 +31,7 @@ def main(out=Path("out")):
     for _ in trange(100, desc=f"training ({step.backend} back end)", unit="epoch"):
         batches = rng.permutation(len(x))[: len(x) // 32 * 32].reshape(-1, 32)
         losses.append(np.mean([step(x[rows], y[rows]).item() for rows in batches]))
-        accuracies.append(np.mean(model(x_test).numpy().argmax(axis=1) == y_test))
+        accuracies.append(np.mean(nn.predict(model, x_test).argmax(axis=1) == y_test))
     print(f"\naccuracy on {len(x_test)} held-out digits: {accuracies[-1]:.1%}\n")
 
     # The digit that the model is least sure of has the largest δ to show.
@@ -47,7 +47,8 @@ def main(out=Path("out")):
     with np.printoptions(precision=6, threshold=5, edgeitems=2, floatmode="fixed", sign=" "):
         for k, (u, delta) in enumerate(zip(us, backprop(weights, biases, image, target).deltas, strict=True), 1):
             gaps.append(np.abs(u.grad - delta).max())
-            print(f"δ{k}  engine       {u.grad}\n    closed form  {delta}\n    largest difference {gaps[-1]:.1e}")
+            print(f"delta {k}  engine       {u.grad}\n         closed form  {delta}")
+            print(f"         largest difference {gaps[-1]:.1e}")
     print(f"\n{gradcheck(lambda image: nn.cross_entropy(model(image), target), image)}\n")
 
     out.mkdir(exist_ok=True)

@@ -1,11 +1,13 @@
 """An image classifier on Zalando's Fashion-MNIST, from a folder of its four IDX files, gzipped or not.
 
 python examples/fashion_mnist.py /usr/share/datasets/fashion-mnist    # Debian's dataset-fashion-mnist
+python examples/fashion_mnist.py /usr/share/datasets/fashion-mnist --cnn
 """
 
 import argparse
 import gzip
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import numpy as np
 import nn
 
 SIZES, EPOCHS, BATCH, DECAY = [784, 256, 128, 100, 10], 15, 128, 0.85
+CNN_EPOCHS, CNN_BATCH, CNN_DECAY = 3, 64, 0.4
 
 
 def read_idx(folder, name):
@@ -30,17 +33,30 @@ def read_split(folder, split):
     return images.reshape(len(images), -1) / np.float32(255), read_idx(folder, f"{split}-labels-idx1-ubyte")
 
 
-def main(folder):
+def convolutional():
+    options = {"rng": np.random.default_rng(0), "dtype": np.float32}
+    pool = partial(nn.max_pool2d, size=2)
+    return nn.Sequential(
+        lambda x: x.reshape(-1, 1, 28, 28),
+        *(nn.Conv2d(1, 16, 3, padding=1, **options), pool, nn.BatchNorm(16, dtype=np.float32), nn.relu),  # 14×14
+        *(nn.Conv2d(16, 32, 3, padding=1, **options), pool, nn.BatchNorm(32, dtype=np.float32), nn.relu),  # 7×7
+        nn.flatten,
+        nn.MLP([32 * 7 * 7, 128, 10], nn.relu, **options),
+    )
+
+
+def main(folder, cnn=False):
     (x, y), test = read_split(folder, "train"), read_split(folder, "t10k")
     start = time.perf_counter()
-    model = nn.MLP(SIZES, activation=nn.relu, rng=0, dtype=np.float32)
+    model = convolutional() if cnn else nn.MLP(SIZES, activation=nn.relu, rng=0, dtype=np.float32)
+    epochs, batch, decay = (CNN_EPOCHS, CNN_BATCH, CNN_DECAY) if cnn else (EPOCHS, BATCH, DECAY)
     opt = nn.Adam(model.parameters(), lr=2e-3)
 
     def slow_down(history):
-        opt.lr *= DECAY
+        opt.lr *= decay
 
     history = nn.fit(
-        model, x, y, optimizer=opt, epochs=EPOCHS, batch_size=BATCH, validation=test, on_epoch=slow_down, rng=0
+        model, x, y, optimizer=opt, epochs=epochs, batch_size=batch, validation=test, on_epoch=slow_down, rng=0
     )
     print(f"test accuracy {history.val_accuracy[-1]:.2%} after {time.perf_counter() - start:.1f} s")
     return history.val_accuracy[-1]
@@ -49,4 +65,5 @@ def main(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder")
-    main(parser.parse_args().folder)
+    parser.add_argument("--cnn", action="store_true", help="train a convolutional network in place of the MLP")
+    main(**vars(parser.parse_args()))

@@ -1,44 +1,21 @@
 """deltagrad's neural networks: layers, losses, optimisers, training and model files."""
 
 from .activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, tanh
+from .convolution import Conv2d, flatten, max_pool2d
 from .files import load, save
-from .layers import Dropout, Embedding, LayerNorm, Linear, Sequential
+from .history import History
+from .layers import BatchNorm, Dropout, Embedding, LayerNorm, Linear, Sequential
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from .mlp import MLP
 from .module import Module, Parameter
 from .optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from .picture import draw_network
 from .stateless import functional_call
-from .training import History, fit
+from .training import fit, predict
 
-__all__ = [
-    "MLP",
-    "SGD",
-    "Adam",
-    "AdamW",
-    "Dropout",
-    "Embedding",
-    "History",
-    "LayerNorm",
-    "Linear",
-    "Module",
-    "Optimizer",
-    "Parameter",
-    "Sequential",
-    "binary_cross_entropy_with_logits",
-    "clip_grad_norm",
-    "cross_entropy",
-    "draw_network",
-    "fit",
-    "functional_call",
-    "gelu",
-    "load",
-    "log_softmax",
-    "logsumexp",
-    "mse_loss",
-    "relu",
-    "save",
-    "sigmoid",
-    "softmax",
-    "tanh",
-]
+__all__ = ["Module", "Parameter", "functional_call", "load", "save"]
+__all__ += ["MLP", "BatchNorm", "Conv2d", "Dropout", "Embedding", "LayerNorm", "Linear", "Sequential"]
+__all__ += ["flatten", "gelu", "log_softmax", "logsumexp", "max_pool2d", "relu", "sigmoid", "softmax", "tanh"]
+__all__ += ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
+__all__ += ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
+__all__ += ["History", "draw_network", "fit", "predict"]

@@ -1,22 +1,24 @@
 """The layers that models are built from."""
 
+# mypy: warn-return-any=False
+
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Random, as_operand, check, define, generator, total, value
+from autograd.extend import Random, Value, as_operand, assign, check, define, generator, total, value
 
 from .activations import floats
-from .module import Module, Parameter
+from .module import Module, Parameter, watcher
 
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
 
 
-def _linear_forward(x: Any, weight: Any, bias: Any = None) -> Any:
+def _linear_forward(x: Value, weight: Value, bias: Value = None) -> Value:
     u = weight.dot(x) if x.ndim == 1 else x.dot(weight.T)
     return u if bias is None else u + bias
 
@@ -30,7 +32,7 @@ _linear = define(
 )
 
 
-def _features(layer: Module, x: Any, weight: Parameter) -> Any:
+def _features(layer: Module, x: Value, weight: Parameter) -> Value:
     """A layer's input, checked against the weight's last axis and in its dtype."""
     x = as_operand(x)
     if not x.ndim or x.shape[-1] != weight.shape[-1]:
@@ -53,18 +55,24 @@ class Linear(Module):
         self.weight = Parameter(draws * math.sqrt(1 / n_in), dtype=dtype)
         self.bias = Parameter(np.zeros(n_out), dtype=dtype) if bias else None
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Value) -> Tensor:
         weight, bias = self.weight, self.bias
         x = _features(self, x, weight)
         if x.ndim > 2:
             return Linear.forward(self, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(weight))
-        return _linear.apply((x, weight) if bias is None else (x, weight, bias))  # type: ignore[no-any-return]
+        return _linear.apply((x, weight) if bias is None else (x, weight, bias))
+
+
+def apply(layer: Callable[[Value], Value], x: Value) -> Value:
+    """`layer(x)`, where a function such as relu counts as a layer in a summary, as a module does."""
+    watch = watcher.get()
+    return layer(x) if watch is None or isinstance(layer, Module) else watch(layer, layer, (x,), {})
 
 
 class Sequential(Module):
     """Modules and functions, applied in turn. The parameters are named by position: `0.weight`."""
 
-    def __init__(self, *layers: Callable[[Any], Any]) -> None:
+    def __init__(self, *layers: Callable[[Value], Value]) -> None:
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(
@@ -73,18 +81,18 @@ class Sequential(Module):
                 )
         self.layers = list(layers)
 
-    def _members(self) -> Iterable[tuple[Any, Any]]:
-        return [*enumerate(self.layers), *(item for item in vars(self).items() if item[0] != "layers")]
+    def _members(self) -> Iterable[tuple[object, object]]:
+        return [*enumerate(self.layers), *(item for item in super()._members() if item[0] != "layers")]
 
-    def __getitem__(self, position: int | slice) -> Any:
+    def __getitem__(self, position: int | slice) -> Value:
         return Sequential(*self.layers[position]) if isinstance(position, slice) else self.layers[position]
 
     def __len__(self) -> int:
         return len(self.layers)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Value) -> Value:
         for layer in self.layers:
-            x = layer(x)
+            x = apply(layer, x)
         return x
 
 
@@ -97,7 +105,7 @@ class Dropout(Module):
         self.p = float(p)
         self._random = Random(rng)
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Value) -> Value:
         if not (self.training and self.p):
             return x
         x = floats(x)
@@ -105,11 +113,11 @@ class Dropout(Module):
         return x * (kept * x.dtype.type(1 / (1 - self.p) if self.p < 1 else 0))
 
 
-def _row_mean(x: Any) -> Any:
+def _row_mean(x: Value) -> Value:
     return total(x, -1, keepdims=True) / x.shape[-1]
 
 
-def _centre(x: Any, eps: float) -> tuple[Any, Any]:
+def _centre(x: Value, eps: float) -> tuple[Value, Value]:
     centred = x - _row_mean(x)
     return centred, 1.0 / np.sqrt(_row_mean(centred * centred) + eps)
 
@@ -130,8 +138,47 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(n), dtype=dtype)
         self.eps = float(eps)
 
-    def forward(self, x: Any) -> Tensor:
-        return _standardise(_features(self, x, self.weight), eps=self.eps) * self.weight + self.bias  # type: ignore[no-any-return]
+    def forward(self, x: Value) -> Tensor:
+        return _standardise(_features(self, x, self.weight), eps=self.eps) * self.weight + self.bias
+
+
+class BatchNorm(Module):
+    """Scale each channel, on axis 1, to mean 0 and variance 1, then apply a learnt weight and bias.
+
+    Training uses the batch's own statistics and keeps running means of them, which eval mode uses.
+    """
+
+    def __init__(self, n: int, *, eps: float = 1e-5, momentum: float = 0.1, dtype: DTypeLike = np.float64) -> None:
+        if not 0 <= momentum <= 1:
+            raise ValueError(f"momentum is the newest batch's share, from 0 to 1, and got {momentum}")
+        self.weight, self.bias = Parameter(np.ones(n), dtype=dtype), Parameter(np.zeros(n), dtype=dtype)
+        self.running_mean, self.running_var = Tensor(np.zeros(n), dtype=dtype), Tensor(np.ones(n), dtype=dtype)
+        self.num_batches_tracked = Tensor(0)
+        self.eps, self.momentum = float(eps), float(momentum)
+
+    def forward(self, x: Value) -> Tensor:
+        x, n = as_operand(x).astype(self.weight.dtype, copy=False), len(self.weight)
+        if x.shape[1:2] != (n,):
+            raise ValueError(f"BatchNorm({n}) needs a batch of shape (N, {n}, ...), and the input has shape {x.shape}")
+        x = np.moveaxis(x, 0, -1)  # as Conv2d leaves it in memory
+        rows = x.reshape(n, x.size // n)
+        if self.training:
+            self._track(value(rows))
+            rows = _standardise(rows, eps=self.eps)
+        else:
+            rows = (rows - value(self.running_mean)[:, None]) / np.sqrt(value(self.running_var)[:, None] + self.eps)
+        return np.moveaxis((rows * self.weight[:, None] + self.bias[:, None]).reshape(x.shape), -1, 0)
+
+    def _track(self, rows: Value) -> None:
+        count, mean = rows.shape[1], _row_mean(rows)
+        if count < 2:
+            raise ValueError("BatchNorm cannot train on one sample. Call model.eval(), or choose another batch size")
+        centred = rows - mean
+        variance = _row_mean(centred * centred) * (count / (count - 1))
+        for running, latest in ((self.running_mean, mean), (self.running_var, variance)):
+            new = (1 - self.momentum) * value(running) + self.momentum * latest[:, 0]
+            assign(running, np.where(np.isfinite(new), new, value(running)))  # one bad batch must not spoil the model
+        assign(self.num_batches_tracked, value(self.num_batches_tracked) + 1)
 
 
 class Embedding(Module):
@@ -140,7 +187,7 @@ class Embedding(Module):
     def __init__(self, count: int, size: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(generator(rng).standard_normal((count, size)), dtype=dtype)
 
-    def forward(self, indices: Any) -> Tensor:
+    def forward(self, indices: Value) -> Tensor:
         indices, count = value(indices), len(self.weight)
         if indices.dtype.kind not in "iu":
             raise TypeError(f"Embedding needs integer indices, not {indices.dtype}; use .astype(int)")

@@ -3,25 +3,43 @@
 # A primitive gives a Tensor or an array, as its operands are, and only these signatures can say which.
 # mypy: warn-return-any=False
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
-from autograd.extend import as_operand, check, define, value
+from autograd.extend import Value, as_operand, check, define, value
 
 from .activations import A, floats, log_probabilities, sigmoid
 
 Reduction = Literal["mean", "sum", "none"]
+Loss = Callable[[Value, Value], Value]
 
 
-def _reduced(losses: Any, reduction: str) -> Any:
+def is_loss(loss: Loss, known: Loss) -> bool:
+    """Also through functools.partial, as for class weights."""
+    return getattr(loss, "func", loss) is known
+
+
+def shaped(target: Value, output: Value, loss: Loss) -> Value:
+    """Targets of one number a row, as a column or not, whichever the loss needs."""
+    shape = getattr(output, "shape", ())
+    if is_loss(loss, cross_entropy):
+        return target[..., 0] if shape and target.shape == (*shape[:-1], 1) else target
+    is_one_a_row = shape[:1] == (target.size,) and output.size == target.size
+    return target.reshape(shape) if is_one_a_row else target
+
+
+def _reduced(losses: Value, reduction: str) -> Value:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+    if reduction == "none":
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
 
 
-def _cross_entropy_forward(logits: Any, t: Any, log_p: Any, rows: int | None) -> Any:
+def _cross_entropy_forward(logits: Value, t: Value, log_p: Value, rows: int | None) -> Value:
     if rows is not None and type(log_p) is np.ndarray and t.dtype == bool:  # the same sum, in fewer steps
         return np.add.reduce(log_p[t]) / -rows
     terms = np.where(t, log_p, 0.0)  # a masked class has t = 0 and log p = -inf
@@ -29,11 +47,11 @@ def _cross_entropy_forward(logits: Any, t: Any, log_p: Any, rows: int | None) ->
     return -np.add.reduce(terms, -1) if rows is None else np.add.reduce(terms, None) / -rows
 
 
-def _per_row(g: Any, rows: int | None) -> Any:
+def _per_row(g: Value, rows: int | None) -> Value:
     return g[..., None] if rows is None else g / rows
 
 
-def _cross_entropy_rule(g: Any, out: Any, logits: Any, t: Any, log_p: Any, rows: int | None) -> Any:
+def _cross_entropy_rule(g: Value, out: Value, logits: Value, t: Value, log_p: Value, rows: int | None) -> Value:
     y_hat = np.exp(log_p)  # equation 19 is y_hat - t; rows that do not sum to 1 scale y_hat
     return (y_hat - t if t.dtype == bool else y_hat * t.sum(-1, keepdims=True) - t) * _per_row(g, rows)
 
@@ -48,7 +66,7 @@ _cross_entropy = define(
 )
 
 
-def _bad_label(labels: Any, classes: Any) -> str:
+def _bad_label(labels: Value, classes: Value) -> str:
     row = int(np.flatnonzero(~np.isin(labels, classes))[0])
     return (
         f"label {labels.flat[row]} at position {row} is not a class: with {len(classes)} logits, "
@@ -59,14 +77,14 @@ def _bad_label(labels: Any, classes: Any) -> str:
 _classes = lru_cache(maxsize=16)(np.arange)
 
 
-def _one_hot(labels: Any, count: int) -> Any:
+def _one_hot(labels: Value, count: int) -> Value:
     classes = _classes(count)
     rows = labels[..., None] == classes
     check(np.count_nonzero(rows) == labels.size, _bad_label, labels, classes)
     return rows
 
 
-def cross_entropy(logits: A, target: Any, *, weight: Any = None, reduction: Reduction = "mean") -> A:
+def cross_entropy(logits: A, target: Value, *, weight: Value = None, reduction: Reduction = "mean") -> A:
     """-Σ t · log softmax(logits), with the classes on the last axis.
 
     `target` holds class numbers, or rows shaped like `logits`, one-hot or soft. `weight` has one number
@@ -74,6 +92,11 @@ def cross_entropy(logits: A, target: Any, *, weight: Any = None, reduction: Redu
     """
     logits, target = floats(logits), as_operand(target)
     shape = logits.shape
+    if shape[-1:] == (1,):
+        raise ValueError(
+            "cross_entropy needs a logit for each class on the last axis, and there is one, so the loss is always 0. "
+            "Use nn.binary_cross_entropy_with_logits or nn.mse_loss"
+        )
     if shape and target.shape == shape[:-1]:
         t = _one_hot(value(target), shape[-1])
     elif shape and target.shape == shape:
@@ -104,7 +127,7 @@ _binary_cross_entropy = define(
 )
 
 
-def _matched(prediction: Any, target: Any) -> tuple[Any, Any]:
+def _matched(prediction: Value, target: Value) -> tuple[Value, Value]:
     prediction, target = floats(prediction), as_operand(target)
     if prediction.shape != target.shape:
         raise ValueError(
@@ -114,7 +137,7 @@ def _matched(prediction: Any, target: Any) -> tuple[Any, Any]:
     return prediction, target.astype(prediction.dtype, copy=False)
 
 
-def binary_cross_entropy_with_logits(logits: A, target: Any, *, reduction: Reduction = "mean") -> A:
+def binary_cross_entropy_with_logits(logits: A, target: Value, *, reduction: Reduction = "mean") -> A:
     """-t · log σ(logits) - (1 - t) · log(1 - σ(logits)), for targets from 0 to 1 in the shape of `logits`."""
     logits, target = _matched(logits, target)
     outside = (value(target) < 0) | (value(target) > 1)
@@ -123,7 +146,7 @@ def binary_cross_entropy_with_logits(logits: A, target: Any, *, reduction: Reduc
     return _reduced(_binary_cross_entropy(logits, target), reduction)
 
 
-def mse_loss(prediction: A, target: Any, *, reduction: Reduction = "mean") -> A:
+def mse_loss(prediction: A, target: Value, *, reduction: Reduction = "mean") -> A:
     """The squared difference of two arrays of one shape."""
     prediction, target = _matched(prediction, target)
     return _reduced(np.square(prediction - target), reduction)

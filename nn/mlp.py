@@ -3,16 +3,16 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Label, as_operand, generator
+from autograd.extend import Label, Value, as_operand, generator
 
 from .activations import sigmoid
-from .layers import Dropout, Linear, Seed
+from .layers import Dropout, Linear, Seed, apply
 from .module import Module
 
 
@@ -30,7 +30,7 @@ class MLP(Module):
     def __init__(
         self,
         sizes: Sequence[int],
-        activation: Callable[[Any], Any] = sigmoid,
+        activation: Callable[[Value], Value] = sigmoid,
         dropout: float = 0.0,
         rng: Seed = None,
         dtype: DTypeLike = np.float64,
@@ -47,21 +47,21 @@ class MLP(Module):
             for letter, p in zip("Wb", layer.parameters(), strict=True):
                 p.name = _label(letter, k)
 
-    def preactivations(self, x: Any) -> list[Tensor]:
+    def preactivations(self, x: Value) -> list[Tensor]:
         """[u¹, ..., logits]. After a backward pass from the last, each one's `.grad` is its layer's δ."""
         us: list[Tensor] = []
         for k, layer in enumerate(self.layers):
             if k:
-                x = self.activation(us[-1])
+                x = apply(self.activation, us[-1])
                 if x is not us[-1]:
                     x.name = _label("h", k)
                 if self.dropout is not None:
                     x = self.dropout(x)
-            us.append(layer.forward(x))
+            us.append(layer(x))
             us[-1].name = _label("u", k + 1)
         return us
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: Value) -> Tensor:
         return self.preactivations(x)[-1]
 
     @classmethod
@@ -80,7 +80,7 @@ class MLP(Module):
             layer.load_state_dict({"weight": matrix[:, 1:], "bias": matrix[:, 0]})
         return model
 
-    def to_theta(self) -> list[NDArray[Any]]:
+    def to_theta(self) -> list[np.ndarray]:
         """One Θ for each layer: the bias column, then the weights."""
         states = [layer.state_dict() for layer in self.layers]
         return [np.column_stack([state["bias"], state["weight"]]) for state in states]

@@ -1,55 +1,48 @@
-"""`fit`: a ready-made training loop."""
+"""`fit` and `predict`: a ready-made training loop, and its model's outputs."""
 
-import math
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from autograd import TraceError, jit, no_grad
-from autograd.extend import check, value
+from autograd.extend import Value, check, value
 
+from .contents import find, parts
+from .data import check_classes, check_columns, dataset, numbers
+from .history import History
 from .layers import Seed
-from .losses import binary_cross_entropy_with_logits, cross_entropy
+from .losses import Loss, binary_cross_entropy_with_logits, cross_entropy, is_loss, shaped
 from .module import Module
 from .optim import Adam, Optimizer
+from .snapshot import Snapshot
 
-Array = NDArray[Any]
-Loss = Callable[[Any, Any], Any]
-
-_EVALUATION_ROWS = 1024  # at a time, so that validation needs no more memory than this many rows do
-
-
-@dataclass
-class History:
-    """One entry for each epoch. The validation lists stay empty where they do not apply."""
-
-    loss: list[float] = field(default_factory=list)
-    val_loss: list[float] = field(default_factory=list)
-    val_accuracy: list[float] = field(default_factory=list)
+STEPS_TO_REPAY_COMPILING = 500  # no clock decides it, so a seeded run can be repeated
+_EVALUATION_ROWS = 1024  # at a time, so that evaluation needs no more memory than this many rows do
+_GATHERED_BYTES = 2**17  # of shuffled rows at a time: few enough to stay in the cache
 
 
 def fit(
     model: Module,
-    x: Any,
-    y: Any,
+    x: Value,
+    y: Value,
     *,
     loss: Loss = cross_entropy,
     optimizer: Optimizer | None = None,
     epochs: int = 10,
     batch_size: int = 32,
-    validation: tuple[Any, Any] | None = None,
-    on_epoch: Callable[[History], bool | None] | None = None,
+    validation: tuple[Value, Value] | None = None,
+    patience: int | None = None,
+    on_epoch: Callable[[History], object] | None = None,
     rng: Seed = None,
     progress: bool = True,
 ) -> History:
     """Train on shuffled minibatches of the rows of `x` and `y`, by default with Adam.
 
-    `validation` is a pair (x, y) to evaluate after each epoch. `on_epoch(history)` may return True to
-    stop. The step is compiled if the run is long enough to repay that. The model is left in eval mode.
+    `validation` is a pair (x, y) to evaluate after each epoch. With `patience`, training stops after so many
+    epochs with no better `val_loss`, and the model goes back to its best. `on_epoch(history)` may return True
+    to stop. The step is compiled if the run is long enough to repay that. The model is left in eval mode.
     """
     from tqdm.auto import tqdm
 
@@ -57,146 +50,170 @@ def fit(
         raise ValueError(f"batch_size must be positive and epochs not negative; got {batch_size} and {epochs}")
     if not callable(loss) or isinstance(optimizer, (str, type)):
         raise TypeError("fit takes objects, as in loss=nn.mse_loss, optimizer=nn.Adam(model.parameters())")
-    opt = Adam(model.parameters()) if optimizer is None else optimizer
-    if not {id(p) for p in opt.params} & {id(p) for p in model.parameters()}:
-        raise ValueError("the optimiser holds none of this model's parameters; make it from model.parameters()")
     if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
         raise TypeError("validation must be a pair: (x, y)")
-    if validation is not None and hasattr(x, "columns") and hasattr(validation[0], "columns"):
-        _check_columns(list(x.columns), list(validation[0].columns))
-    x, y = _dataset(model, loss, x, y, "")
-    held_out = None if validation is None else _dataset(model, loss, *validation, "validation ")
-    generator, history, starts = np.random.default_rng(rng), History(), range(0, len(x), batch_size)
-
-    def eager_step(x: Array, y: Array) -> Any:
-        opt.zero_grad()
-        cost = loss(model(x), y)
-        cost.backward()
-        check(np.isfinite(value(cost)), _diverged, cost)  # before the update, which would spoil the model
-        opt.step()
-        return cost
-
-    size = sum(p.size for p in opt.params)
-    counts = Counter(min(batch_size, len(x) - start) for start in starts)  # a short last batch is another program
-    steps = {rows: _compiled(eager_step, epochs * count, size) for rows, count in counts.items()}
+    if patience is not None and (patience < 1 or validation is None):
+        raise ValueError("patience counts epochs, at least 1, with no better val_loss, so it needs validation=(x, y)")
+    parameters = model.parameters()
+    opt = Adam(parameters) if optimizer is None else optimizer
+    if not {id(p) for p in opt.params} & {id(p) for p in parameters}:
+        raise ValueError("the optimiser holds none of this model's parameters; make it from model.parameters()")
+    if validation is not None:
+        check_columns("x", x, validation[0])
+        check_columns("y", y, validation[1])
+        validation = dataset(*validation, parameters[0].dtype, "validation ")
+    x, y = dataset(x, y, parameters[0].dtype)
+    if validation is not None and validation[0].shape[1:] != x.shape[1:]:
+        predict(model, validation[0][:1])  # fails now, if at all, and not after an epoch
+    trainer = _Trainer(model, loss, opt, {"y": y} if validation is None else {"y": y, "validation y": validation[1]})
+    full, rest = divmod(len(x), batch_size)
+    trainer.plan({batch_size: epochs * full, rest: epochs})  # a short last batch is another program
+    generator, history = np.random.default_rng(rng), History()
+    best, best_epoch = None, 0
+    quiet = {} if progress and sys.stderr is not None else {"disable": True}  # else tqdm heeds TQDM_DISABLE
     try:
-        with tqdm(total=epochs * len(starts), disable=not progress, unit="step") as bar:
-            for epoch in range(1, epochs + 1):
+        with tqdm(total=epochs * (full + bool(rest)), unit="step", **quiet) as bar:
+            for epoch in range(epochs):
                 model.train()
-                order, total = generator.permutation(len(x)), 0.0
-                for start in starts:
-                    rows = order[start : start + batch_size]
-                    batch = x.take(rows, 0), y.take(rows, 0)
-                    try:
-                        cost = steps[len(rows)](*batch)
-                    except TraceError:  # which changed nothing
-                        steps[len(rows)] = eager_step
-                        cost = eager_step(*batch)
-                    total += cost.item() * len(rows)
-                    bar.update()
-                model.eval()
-                if spoilt := [p.name for p in opt.params if not np.isfinite(value(p)).all()]:
-                    raise ValueError(f"{spoilt[0]} is no longer finite, so training stopped; detect_nan() finds the op")
-                history.loss.append(total / len(x))
-                if held_out is not None:
-                    _validate(model, loss, *held_out, history)
-                latest = {name: f"{figures[-1]:.4g}" for name, figures in vars(history).items() if figures}
-                bar.set_postfix({"epoch": epoch, **latest}, refresh=False)
-                if on_epoch is not None and on_epoch(history):
+                batches = _gathered(x, y, generator.permutation(len(x)), batch_size)
+                history.loss.append(trainer.epoch(batches, bar.update) / len(x))
+                if validation is not None or on_epoch is not None:
+                    model.eval()
+                if validation is not None:
+                    _validate(model, loss, *validation, history)
+                if patience and history.val_loss[-1] < (np.inf if best is None else history.val_loss[best_epoch]):
+                    best, best_epoch = Snapshot([*parts(model), *opt._changing()]), epoch
+                if not bar.disable:
+                    latest = [f"{name}={figures[-1]:.4g}" for name, figures in vars(history).items() if figures]
+                    bar.set_postfix_str(", ".join([f"epoch={epoch + 1}", *latest]), refresh=False)
+                verdict = None if on_epoch is None else on_epoch(history)
+                if verdict is True or verdict is np.True_ or (patience and epoch - best_epoch >= patience):
                     break
+        if best is not None:
+            best.restore()
     finally:
         model.eval()
     return history
 
 
-def _compiled(step: Loss, steps: int, parameters: int) -> Loss:
-    """The quickest way to take so many steps. No clock decides it, so a seeded run can be repeated."""
-    seconds_saved = steps * (40e-6 + 2e-9 * parameters)  # roughly, by native kernels over NumPy source
-    if seconds_saved > 2:
-        return jit(step)
-    return jit(step, backend="numpy") if steps > 500 else step
+def _gathered(x: np.ndarray, y: np.ndarray, order: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows in `order`, as arrays of equal batches. Gathering several at once is quicker than one by one."""
+    full = len(x) - len(x) % size
+    stride = size * min(64, 1 + _GATHERED_BYTES // (1 + size * x[0].nbytes))
+    groups = [order[start : min(start + stride, full)].reshape(-1, size) for start in range(0, full, stride)]
+    for rows in groups if full == len(x) else [*groups, order[None, full:]]:
+        yield x.take(rows, 0), y.take(rows, 0)
 
 
-def _diverged(cost: Array) -> str:
+class _Trainer:
+    """Takes the eager loop's steps, compiled for as long as that is possible and pays."""
+
+    def __init__(self, model: Module, loss: Loss, opt: Optimizer, targets: dict[str, np.ndarray]) -> None:
+        def learn(output: Value, y: Value) -> Value:
+            cost = loss(output, shaped(y, output, loss))
+            cost.backward()
+            check(np.isfinite(value(cost)), _diverged, cost)  # before the update, which would spoil the model
+            opt.step()
+            return cost
+
+        def step(x: Value, y: Value) -> Value:
+            opt.zero_grad()
+            return learn(model(x), y)
+
+        def first_step(x: Value, y: Value) -> Value:
+            """Checks all targets on the way. A forward pass of its own for that would disturb a model with state."""
+            with Snapshot(parts(model)):
+                opt.zero_grad()
+                output = model(x)
+                for name, target in targets.items():
+                    check_classes(target, output, loss, name)
+                return learn(output, y)
+
+        self.opt, self.step, self.first_step = opt, step, first_step
+        self.compiled: dict[int, Any] = {}
+        self.steps = 0
+
+    def plan(self, counts: dict[int, int]) -> None:
+        """Compile the batch sizes that are to have enough steps."""
+        self.compiled = {size: jit(self.step) for size, count in counts.items() if count > STEPS_TO_REPAY_COMPILING}
+
+    def epoch(self, batches: Iterator[tuple[np.ndarray, np.ndarray]], advance: Callable[[int], object]) -> float:
+        """The sum of each batch's loss times its rows."""
+        total, start = 0.0, Snapshot(self.opt._changing())
+        try:
+            for xs, ys in batches:
+                total += self._run(xs, ys) * xs.shape[1]
+                advance(len(xs))
+        finally:
+            if spoilt := [p.name for p in self.opt.params if not np.isfinite(value(p)).all()]:
+                start.restore()
+                raise ValueError(
+                    f"{spoilt[0]} is no longer finite, so training stopped, with the weights of this epoch's start. "
+                    "detect_nan() finds the op"
+                )
+        return total
+
+    def _run(self, xs: np.ndarray, ys: np.ndarray) -> float:
+        total, size = 0.0, xs.shape[1]
+        compiled, allowed = self.compiled.get(size), 2 + self.steps // STEPS_TO_REPAY_COMPILING
+        pairs = zip(xs, ys, strict=True)
+        if not self.steps:
+            total += self.first_step(*next(pairs)).item()
+        self.steps += len(xs)
+        for x, y in pairs:
+            if compiled is not None and compiled.compilations <= allowed:
+                try:
+                    total += compiled(x, y).item()
+                    continue
+                except TraceError:  # which changed nothing
+                    compiled = self.compiled[size] = None
+            total += self.step(x, y).item()
+        return total
+
+
+def _diverged(cost: np.ndarray) -> str:
     return f"the loss became {cost}, so training stopped. Lower the learning rate, or scale the data"
 
 
-def _check_columns(columns: list[Any], others: list[Any]) -> None:
-    if columns != others:
-        raise ValueError(f"validation x has the columns {others}, and x has {columns}; pass x_val[x.columns]")
+def _chunks(model: Module, x: np.ndarray) -> list[Value]:
+    with no_grad():
+        return [model(x[start : start + _EVALUATION_ROWS].copy()) for start in range(0, len(x), _EVALUATION_ROWS)]
 
 
-def _numbers(data: Any, name: str, dtype: Any) -> Array:
-    """`data` as an array of finite numbers, with floats in the model's dtype."""
+def _joined(chunks: list[Value]) -> Value:
+    """The chunks' rows as one array, or as a tuple or a dict of arrays."""
+    first = chunks[0]
+    if isinstance(first, dict):
+        return {key: _joined([chunk[key] for chunk in chunks]) for key in first}
+    if isinstance(first, (tuple, list)):
+        return getattr(first, "_make", type(first))([_joined(list(part)) for part in zip(*chunks, strict=True)])
+    return np.array(value(first)) if len(chunks) == 1 else np.concatenate([value(chunk) for chunk in chunks])
+
+
+def predict(model: Module, x: Value) -> Value:
+    """The outputs for the rows of `x` as an ndarray, computed in eval mode and with no graph. The mode is put back."""
+    parameters = model.parameters()
+    x = numbers(x, "x", parameters[0].dtype if parameters else None)
+    modes = [(module, module.training) for _, module in find(model, Module)]
     try:
-        array: Array = value(data)
-    except ValueError:
-        raise ValueError(f"the rows of {name} differ in length; pad or cut them to one shape") from None
-    except TypeError:
-        cells = np.asarray(data, dtype=object)
-        for index, cell in np.ndenumerate(cells):
-            if not isinstance(cell, (int, float, np.integer, np.floating, np.bool_)):
-                raise TypeError(
-                    f"{name} holds {cell!r} in row {index[0] if index else 0}, which is not a number. Fill in missing "
-                    "values, and encode text, as in `names, y = np.unique(y, return_inverse=True)`"
-                ) from None
-        raise
-    if array.ndim == 0 or len(array) == 0:
-        raise ValueError(f"{name} needs at least one row, and has shape {array.shape}")
-    if array.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            array = np.ascontiguousarray(array, dtype)
-        if not (finite := np.isfinite(array)).all():
-            index = np.unravel_index(finite.argmin(), array.shape)
-            raise ValueError(f"{name} holds {array[index]} in row {index[0]}; drop that row or fill the value in")
-    return np.ascontiguousarray(array)
+        return _joined(_chunks(model.eval(), x))
+    finally:
+        for module, mode in modes:
+            module.training = mode
 
 
-def _dataset(model: Module, loss: Loss, x: Any, y: Any, prefix: str) -> tuple[Array, Array]:
-    """Check features and targets against each other and against the model, before training starts."""
-    dtype = model.parameters()[0].dtype
-    x, y = _numbers(x, f"{prefix}x", dtype), _numbers(y, f"{prefix}y", dtype)
-    if len(x) != len(y):
-        raise ValueError(f"{prefix}x has {len(x)} rows and {prefix}y has {len(y)}; each sample needs one target")
-    with no_grad():
-        output = model.eval()(x[:1])
-    shape: tuple[int, ...] = getattr(output, "shape", ())[1:]
-    if _is(loss, cross_entropy):
-        if shape[-1:] == (1,):
-            raise ValueError(
-                "cross_entropy needs an output for each class, and the model has one. "
-                "Pass loss=nn.binary_cross_entropy_with_logits or loss=nn.mse_loss"
-            )
-        if y.shape[1:] == (*shape[:-1], 1):  # a column of class numbers
-            y = y[..., 0]
-        if y.shape[1:] == shape[:-1] and (bad := np.argwhere(~np.isin(y, np.arange(shape[-1])))).size:
-            raise ValueError(
-                f"{prefix}y holds {y[tuple(bad[0])]} in row {bad[0][0]}, and the model's classes are 0 to "
-                f"{shape[-1] - 1}. Renumber the labels, or for regression pass loss=nn.mse_loss"
-            )
-        if y.shape[1:] == shape and (bad := np.argwhere((y < 0) | (y > 1))).size:
-            raise ValueError(
-                f"{prefix}y holds {y[tuple(bad[0])]} in row {bad[0][0]}, and cross_entropy takes rows of "
-                "probabilities. For regression pass loss=nn.mse_loss"
-            )
-    elif math.prod(shape) == 1 and y.size == len(y):  # one number a row, however it is nested
-        y = y.reshape(len(y), *shape)
-    return x, y
-
-
-def _validate(model: Module, loss: Loss, x: Array, y: Array, history: History) -> None:
-    with no_grad():
-        chunks = [model(x[start : start + _EVALUATION_ROWS]) for start in range(0, len(x), _EVALUATION_ROWS)]
-        output = np.concatenate(chunks)
-        history.val_loss.append(float(loss(output, y)))
-    logits = value(output)
-    if _is(loss, binary_cross_entropy_with_logits):
+@no_grad()
+def _validate(model: Module, loss: Loss, x: np.ndarray, y: np.ndarray, history: History) -> None:
+    chunks = _chunks(model, x)
+    if not hasattr(chunks[0], "shape"):  # such as a tuple, whose parts need not have rows
+        targets = np.split(y, range(_EVALUATION_ROWS, len(y), _EVALUATION_ROWS))
+        history.val_loss.append(sum(float(loss(c, t)) * len(t) for c, t in zip(chunks, targets, strict=True)) / len(y))
+        return
+    output = np.concatenate(chunks)
+    y, logits = shaped(y, output, loss), value(output)
+    history.val_loss.append(float(loss(output, y)))
+    if is_loss(loss, binary_cross_entropy_with_logits):
         history.val_accuracy.append(float(np.mean((logits > 0) == (y > 0.5))))
-    elif _is(loss, cross_entropy) or (y.shape == logits.shape[:-1] and y.dtype.kind != "f"):
+    elif is_loss(loss, cross_entropy) or (y.shape == logits.shape[:-1] and y.dtype.kind != "f"):
         labels = y.argmax(-1) if y.shape == logits.shape else y
         history.val_accuracy.append(float(np.mean(logits.argmax(-1) == labels)))
-
-
-def _is(loss: Loss, known: Loss) -> bool:
-    """Also through functools.partial, as for class weights."""
-    return getattr(loss, "func", loss) is known

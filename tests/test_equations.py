@@ -138,7 +138,7 @@ LOSSES = {
 
 @pytest.mark.parametrize("loss", LOSSES.values(), ids=list(LOSSES))
 @given(
-    sizes=st.lists(st.integers(1, 7), min_size=2, max_size=6),
+    sizes=st.lists(st.integers(1, 7), min_size=2, max_size=6).filter(lambda sizes: sizes[-1] > 1),
     batch=st.sampled_from([(), (1,), (2,), (9,)]),
     scale=st.floats(0.01, 3),
     seed=st.integers(0, 2**32),

@@ -1,18 +1,21 @@
 """Each example runs and reaches the result that it is there to show."""
 
 import gzip
+import io
+import sys
 
 import numpy as np
 import pytest
 
 
-def test_demo(tmp_path, capsys):
+def test_demo_on_a_console_without_greek(tmp_path, capsys, monkeypatch):
     from demo import main
 
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
     accuracy, gap = main(tmp_path)
-    printed = capsys.readouterr()
+    console.seek(0)
     assert accuracy >= 0.96 and gap < 1e-12
-    assert "native" in printed.err and "gradcheck passed" in printed.out
+    assert "native" in capsys.readouterr().err and "gradcheck passed" in console.read()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["digits_graph.png", "digits_learning.png"]
 
 
@@ -49,7 +52,8 @@ def test_gates(tmp_path):
     }
 
 
-def test_fashion_mnist_on_small_idx_files(tmp_path):
+@pytest.mark.parametrize("cnn", [False, True])
+def test_fashion_mnist_on_small_idx_files(tmp_path, cnn):
     from fashion_mnist import main
 
     rng = np.random.default_rng(0)
@@ -60,7 +64,7 @@ def test_fashion_mnist_on_small_idx_files(tmp_path):
         for name, array in (("images-idx3", images), ("labels-idx1", labels)):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
             (tmp_path / f"{split}-{name}-ubyte{suffix}").write_bytes(pack(header + array.tobytes()))
-    assert main(tmp_path) > 0.95
+    assert main(tmp_path, cnn) > 0.95
 
 
 def test_convolution(tmp_path):

@@ -1,5 +1,9 @@
 """The ready-made training loop."""
 
+import subprocess
+import sys
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +55,13 @@ def test_lists_and_data_frames_equal_arrays():
     expected = fit(nn.MLP([2, 2], rng=0, dtype=np.float32), X.astype(np.float32))[0].state_dict()
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}, index=np.arange(50)[::-1])
     forms = [(X.tolist(), Y.tolist()), (frame[["a", "b"]], frame.y), (frame[["a", "b"]].convert_dtypes(), frame[["y"]])]
-    for x, y in [*forms, (X, Y == 1), (X, Y * 1.0), (X, frame.y.astype("category"))]:
+    for x, y in [
+        *forms,
+        (pd.DataFrame(X), pd.Series(Y, range(0, 100, 2))),
+        (X, Y == 1),
+        (X, Y * 1.0),
+        (X, frame.y.astype("category")),
+    ]:
         assert_equal(fit(nn.MLP([2, 2], rng=0, dtype=np.float32), x, y)[0].state_dict(), expected)
 
 
@@ -83,6 +93,11 @@ def _with(array, row, entry):
         ({"optimizer": nn.Adam}, r"nn\.Adam\(model"),
         ({"validation": (_with(X, 3, np.inf), Y)}, "validation x holds inf in row 3"),
         ({"x": pd.DataFrame(X, columns=[*"ab"]), "validation": (pd.DataFrame(X, columns=[*"ba"]), Y)}, "columns"),
+        ({"x": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, r"indexes of x and y differ.*y\.loc"),
+        ({"x": pd.DataFrame(X, range(1, 51)), "y": pd.Series(Y, range(2, 52))}, "indexes"),
+        ({"validation": (X, _with(Y, 9, 5))}, "validation y holds 5 in row 9"),
+        ({"validation": (X[:, :1], Y)}, "needs 2 features"),
+        ({"patience": 3}, "needs validation"),
         ({"optimizer": nn.SGD([nn.Parameter(1.0)], 0.1)}, "none of this model's"),
     ],
 )
@@ -115,3 +130,99 @@ def test_after_an_interrupt_the_model_is_usable():
         fit(model, loss=loss)
     assert_equal(model(X).numpy(), model(X).numpy())
     assert len(fit(model, epochs=1)[1].loss) == 1
+
+
+class Restless(nn.MLP):
+    """Each forward pass draws noise and leaves a mark, so one too many or too few would show."""
+
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x + np.random.randn(*x.shape)) / self.calls
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 50, 64])
+def test_it_takes_the_eager_loops_steps_and_no_other_forward_pass(batch_size):
+    x, y, model = np.tile(X, (3, 1)), np.tile(Y, 3), Restless([2, 2], rng=0)
+    opt, rng = nn.Adam(model.parameters()), np.random.default_rng(0)
+    np.random.seed(0)
+    for _ in range(2):
+        for rows in np.split(rng.permutation(150), range(batch_size, 150, batch_size)):
+            opt.zero_grad()
+            nn.cross_entropy(model(x[rows]), y[rows]).backward()
+            opt.step()
+    np.random.seed(0)
+    assert_equal(
+        fit(Restless([2, 2], rng=0), x, y, epochs=2, batch_size=batch_size)[0].state_dict(), model.state_dict()
+    )
+
+
+@pytest.mark.parametrize(("verdict", "epochs"), [([1], 4), (1, 4), (np.ones(2), 4), (True, 1), (np.True_, 1)])
+def test_only_true_stops(verdict, epochs):
+    assert len(fit(epochs=4, on_epoch=lambda history: verdict)[1].loss) == epochs
+
+
+class Pair(nn.MLP):
+    def forward(self, x):
+        y = super().forward(x)
+        return y, {"size": (y * y).sum(1)}
+
+
+def test_a_model_that_returns_a_tuple():
+    def loss(output, y):
+        return nn.cross_entropy(output[0], y) + output[1]["size"].mean()
+
+    x, y = np.tile(X, (30, 1)), np.tile(Y, 30)
+    model, history = fit(Pair([2, 2], rng=0), loss=loss, validation=(x, y), epochs=2)
+    assert history.val_loss[-1] == pytest.approx(loss(model(x), y).item())
+    assert_allclose(nn.predict(model, x)[1]["size"], model(x)[1]["size"].numpy())
+
+
+def test_no_bar_where_none_is_wanted_or_possible(monkeypatch):
+    monkeypatch.setenv("TQDM_DISABLE", "1")
+    code = "import nn; nn.fit(nn.Linear(1, 2), [[0]], [0])"
+    assert subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT) == b""
+    monkeypatch.setattr(sys, "stderr", None)
+    assert len(fit(progress=True)[1].loss) == 10
+
+
+@pytest.mark.parametrize("epochs", [12, 100])
+def test_patience_stops_and_goes_back_to_the_best_epoch(epochs):
+    model = nn.Sequential(nn.Linear(2, 2, rng=0), nn.BatchNorm(2))
+    noisy = np.where(np.arange(50) % 4, Y, 1 - Y)
+    options = {"optimizer": nn.Adam(model.parameters(), 0.05), "validation": (X, noisy), "epochs": epochs}
+    _, history = fit(model, patience=15, **options)
+    best = np.argmin(history.val_loss)
+    assert best < 11 and len(history.loss) == min(best + 16, epochs)
+    assert nn.cross_entropy(model(X), noisy).item() == pytest.approx(history.val_loss[best])
+    assert not model.training
+
+
+@pytest.mark.filterwarnings("ignore:divide", "ignore:invalid")
+def test_a_gradient_that_is_not_finite_does_not_cost_the_weights():
+    model, states = nn.Linear(2, 2, rng=0), []
+
+    def loss(logits, y):
+        return nn.cross_entropy(logits, y) + (np.sqrt(logits * 0).sum() if len(states) == 2 else 0)
+
+    with pytest.raises(ValueError, match="no longer finite"):
+        fit(model, loss=loss, on_epoch=lambda history: states.append(model.state_dict()))
+    assert_equal(model.state_dict(), states[-1])
+
+
+def test_predict_uses_eval_mode_and_puts_each_mode_back():
+    model, x = nn.Sequential(nn.Linear(2, 3), nn.Dropout(), nn.BatchNorm(3).eval()), np.tile(X, (50, 1))
+    outputs = nn.predict(model, pd.DataFrame(x))
+    assert [module.training for module in (model, *model)] == [True, True, True, False]
+    assert_allclose(outputs, model.eval()(x).numpy(), strict=True)
+    assert nn.predict(model, X).flags.writeable
+
+
+@pytest.mark.parametrize("curve", [[3, 2, 1], [1, 1e-3, 1e-9], [0, 0], [-1], [1, np.nan, np.inf, 0.5]])
+def test_a_history_draws_each_finite_value_inside_its_picture(curve):
+    svg = ElementTree.fromstring(nn.History(curve, curve)._repr_svg_())
+    lines = [line.get("points").split()[:-1] for line in svg.iter("{http://www.w3.org/2000/svg}polyline")]
+    heights, finite = [float(point.split(",")[1]) for point in lines[0]], np.array(curve)[np.isfinite(curve)]
+    assert len(lines) == 2 and all(0 <= height < int(svg.get("height")) for height in heights)
+    assert_equal(np.sign(np.diff(heights)), -np.sign(np.diff(finite)))

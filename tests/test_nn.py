@@ -298,6 +298,7 @@ def test_clipping_survives_float32_overflow():
         (lambda: nn.Adam([nn.Parameter(1.0)], lr=-1), "lr must be"),
         (lambda: nn.MLP(3, [4, 1]), "one list of sizes"),
         (lambda: nn.MLP([3, 1], "relu"), r"nn\.relu"),
+        (lambda: nn.cross_entropy(X[:, :1], [0] * 5), "there is one.*binary"),
         (lambda: nn.Sequential([nn.relu]), r"\*layers"),
     ],
 )
