@@ -8,7 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
-from workloads import Gradient, Scalars, Training
+from workloads import Gradient, LeNet, Scalars, Training
 
 
 def namespace(module, **extra):
@@ -20,11 +20,40 @@ def first(value, gradients):
     return float(value) + float(gradients[0].flat[0])
 
 
+def deltagrad_step(model, opt, compiled, x, y):
+    import nn
+
+    @compiled
+    def step(x, y):
+        opt.zero_grad()
+        loss = nn.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        return loss
+
+    return lambda: step(x, y).item()
+
+
+def deltagrad_lenet(work, compiled):
+    import nn
+
+    (x, y, layers), parts = work.data(), []
+    for (weight, _), padding in zip(layers, work.paddings, strict=False):
+        convolution = nn.Conv2d(weight.shape[1], len(weight), 5, padding=padding, dtype="float32")
+        parts += [convolution, partial(nn.max_pool2d, size=2), nn.relu]
+    model = nn.Sequential(*parts, nn.flatten, nn.MLP([400, 120, 84, 10], nn.relu, dtype="float32"))
+    for p, values in zip(model.parameters(), (p for layer in layers for p in layer), strict=True):
+        p.data = values
+    return deltagrad_step(model, nn.SGD(model.parameters(), work.lr), compiled, x, y)
+
+
 def deltagrad(work, backend=None):
     import autograd
     import nn
 
     compiled = partial(autograd.jit, backend=backend) if backend else lambda f: f
+    if isinstance(work, LeNet):
+        return deltagrad_lenet(work, compiled)
     if isinstance(work, Scalars):
         values = work.data()
 
@@ -68,17 +97,37 @@ def deltagrad(work, backend=None):
     if work.inference:
         predict = compiled(autograd.no_grad()(model))
         return lambda: predict(x).numpy().item(0)
-    opt = (nn.Adam if work.adam else nn.SGD)(model.parameters(), work.lr)
+    return deltagrad_step(model, (nn.Adam if work.adam else nn.SGD)(model.parameters(), work.lr), compiled, x, y)
 
-    @compiled
-    def step(x, y):
+
+def pytorch_step(model, opt, compile_, x, y):
+    from torch import nn
+
+    loss_of = compile_(lambda x, y: nn.functional.cross_entropy(model(x), y))
+
+    def step():
         opt.zero_grad()
-        loss = nn.cross_entropy(model(x), y)
+        loss = loss_of(x, y)
         loss.backward()
         opt.step()
-        return loss
+        return loss.item()
 
-    return lambda: step(x, y).item()
+    return step
+
+
+def pytorch_lenet(work, compile_):
+    import torch
+    from torch import nn
+
+    (x, y, layers), parts = work.data(), []
+    for (weight, _), padding in zip(layers, work.paddings, strict=False):
+        parts += [nn.Conv2d(weight.shape[1], len(weight), 5, padding=padding), nn.MaxPool2d(2), nn.ReLU()]
+    head = nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)
+    model = nn.Sequential(*parts, nn.Flatten(), *head)
+    for p, values in zip(model.parameters(), (p for layer in layers for p in layer), strict=True):
+        p.data = torch.from_numpy(values)
+    model, x = (part.to(memory_format=torch.channels_last) for part in (model, torch.from_numpy(x)))
+    return pytorch_step(model, torch.optim.SGD(model.parameters(), work.lr), compile_, x, torch.from_numpy(y))
 
 
 def pytorch(work, threads=None, compiled=False):
@@ -88,6 +137,8 @@ def pytorch(work, threads=None, compiled=False):
     if threads:
         torch.set_num_threads(threads)
     compile_ = torch.compile if compiled else lambda f: f
+    if isinstance(work, LeNet):
+        return pytorch_lenet(work, compile_)
     if isinstance(work, Scalars):
         f = compile_(work.f)
 
@@ -137,14 +188,36 @@ def pytorch(work, threads=None, compiled=False):
     if work.inference:
         return torch.inference_mode()(lambda: model(x).numpy().item(0))
     opt = (torch.optim.Adam if work.adam else torch.optim.SGD)(model.parameters(), work.lr, fused=True)
-    loss_of = compile_(lambda x, y: nn.functional.cross_entropy(model(x), y))
+    return pytorch_step(model, opt, compile_, x, y)
+
+
+def jax_lenet(work):
+    import jax
+    import jax.numpy as jnp
+
+    x, y, layers = work.data()
+    x, y = jnp.asarray(x.transpose(0, 2, 3, 1)), jnp.asarray(y)  # XLA is quickest with the channels last
+    params = [(jnp.asarray(w.transpose(2, 3, 1, 0) if w.ndim == 4 else w.T), jnp.asarray(b)) for w, b in layers]
+
+    def loss_of(params, h, y):
+        for (w, b), pad in zip(params, work.paddings, strict=False):
+            h = jax.lax.conv_general_dilated(h, w, (1, 1), [(pad, pad)] * 2, None, None, ("NHWC", "HWIO", "NHWC")) + b
+            h = jax.nn.relu(h.reshape(len(h), h.shape[1] // 2, 2, h.shape[2] // 2, 2, -1).max((2, 4)))
+        h = h.transpose(0, 3, 1, 2).reshape(len(h), -1)
+        for w, b in params[2:-1]:
+            h = jax.nn.relu(h @ w + b)
+        log_p = jax.nn.log_softmax(h @ params[-1][0] + params[-1][1])
+        return -jnp.mean(jnp.take_along_axis(log_p, y[:, None], 1))
+
+    @partial(jax.jit, donate_argnums=0)
+    def update(params, x, y):
+        loss, grads = jax.value_and_grad(loss_of)(params, x, y)
+        return jax.tree.map(lambda p, g: p - work.lr * g, params, grads), loss
 
     def step():
-        opt.zero_grad()
-        loss = loss_of(x, y)
-        loss.backward()
-        opt.step()
-        return loss.item()
+        nonlocal params
+        params, loss = update(params, x, y)
+        return float(np.asarray(loss))
 
     return step
 
@@ -155,6 +228,8 @@ def jax_jit(work):
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if isinstance(work, LeNet):
+        return jax_lenet(work)
     if not isinstance(work, Training):
 
         def convolve_images(images, kernels):

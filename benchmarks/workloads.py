@@ -40,6 +40,23 @@ class Training:
 
 
 @dataclass(frozen=True)
+class LeNet:
+    """A training step of two 5×5 convolutions, each with relu and 2×2 max pooling, then three linear layers."""
+
+    batch: int
+    lr: float = 0.05
+    paddings = (2, 0)
+
+    def data(self):
+        """The images as (N, C, H, W), the labels, and each layer's (weight, bias)."""
+        rng = np.random.default_rng(0)
+        shapes = [(6, 1, 5, 5), (16, 6, 5, 5), (120, 400), (84, 120), (10, 84)]
+        weights = [(rng.uniform(-1, 1, shape) * (3 / np.prod(shape[1:])) ** 0.5).astype("float32") for shape in shapes]
+        x = rng.standard_normal((self.batch, 1, 28, 28)).astype("float32")
+        return x, rng.integers(10, size=self.batch), [(w, np.zeros(len(w), "float32")) for w in weights]
+
+
+@dataclass(frozen=True)
 class Gradient:
     """Value and gradient of `f(xp, *args)`, NumPy in and out. `xp` is the library's NumPy-like module."""
 
@@ -129,6 +146,7 @@ WIDTH = {
     "attention": Gradient(attention, ((8, 16, 32), (32, 32), (32, 32), (32, 32)), "float32"),
     "Hessian-vector product": Gradient(rosenbrock, ((1000,),), hvp=True),
     "convolution": Gradient(convolution, ((3, 3, 8), (32, 8, 8)), "float32"),
+    "LeNet, batch 32": LeNet(32),
 }
 
 
