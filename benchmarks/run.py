@@ -7,7 +7,6 @@ import os
 import platform
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,11 +28,9 @@ ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("O
 
 
 class Worker(subprocess.Popen):
-    def __init__(self, contender, peers, **environment):
+    def __init__(self, contender, peers):
         command = [sys.executable if contender in OURS else peers, HERE / "worker.py", contender]
-        super().__init__(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT | environment
-        )
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT)
 
     def ask(self, request, argument=None):
         print(json.dumps([request, argument]), file=self.stdin, flush=True)
@@ -95,20 +92,18 @@ def startup(options):
     samples = [[seconds_to_run(python, code) for code, python in imports.items()] for _ in range(9)]
     for code, column in zip(imports, zip(*samples, strict=True), strict=True):
         print(f"- `{code}`: {median(column) * 1e3:.0f} ms")
-    compiles = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as cache:
-            for _ in ("cold", "warm"):
-                with Worker("jit", options.peers, DELTAGRAD_CACHE=cache) as worker:
-                    compiles.append(worker.ask("prepare", "digits")["first"])
-    print(f"- compiling the digits step: {median(compiles[::2]):.2f} s cold, {median(compiles[1::2]):.2f} s warm")
+    for contender in ("jit", "jax.jit"):
+        compiles = []
+        for _ in range(3):
+            with Worker(contender, options.peers) as worker:
+                compiles.append(worker.ask("prepare", "digits")["first"])
+        print(f"- the first digits step, {contender}: {median(compiles):.2f} s")
     for name in ("digits", "wide"):
         peaks = {}
-        with tempfile.TemporaryDirectory() as cache:
-            for title in ("eager", "jit (cold cache)", "jit (warm cache)", "PyTorch", "jax.jit"):
-                with Worker(title.partition(" (")[0], options.peers, DELTAGRAD_CACHE=cache) as worker:
-                    worker.ask("prepare", name), worker.ask("time", 0.5)
-                    peaks[title] = worker.ask("memory")
+        for contender in ("eager", "jit", "PyTorch", "jax.jit"):
+            with Worker(contender, options.peers) as worker:
+                worker.ask("prepare", name), worker.ask("time", 0.5)
+                peaks[contender] = worker.ask("memory")
         print(f"- peak memory on {name}, MiB: " + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items()))
 
 
@@ -120,7 +115,7 @@ def describe_machine(options):
         else []
     )
     print(f"{(models or [platform.processor()])[0]}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    for contender, names in (("eager", "numpy numba"), ("PyTorch", "numpy torch jax autograd mygrad micrograd")):
+    for contender, names in (("eager", "numpy llvmlite"), ("PyTorch", "numpy torch jax autograd mygrad micrograd")):
         with Worker(contender, options.peers) as worker:
             versions = worker.ask("versions")
         print(", ".join(f"{name} {versions[name]}" for name in names.split()))

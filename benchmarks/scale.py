@@ -1,8 +1,6 @@
 """How costs grow: eager time and memory with the graph, compile time with the trace, and memory over a long run."""
 
 import gc
-import os
-import tempfile
 import time
 import tracemalloc
 
@@ -44,11 +42,9 @@ def random_chain(w, count):
 
 
 def seconds_to_compile(f, count):
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["DELTAGRAD_CACHE"] = cache
-        start = time.perf_counter()
-        jit(grad(f), "native")(np.eye(8) * 0.5, count)
-        return time.perf_counter() - start
+    start = time.perf_counter()
+    jit(grad(f), "native")(np.eye(8) * 0.5, count)
+    return time.perf_counter() - start
 
 
 def traced_bytes(run):
@@ -71,7 +67,7 @@ if __name__ == "__main__":
             peak = traced_bytes(lambda f=f, count=count: f(count))[1]
             row(f.__name__, f"{count:,}", f"{seconds / count * 1e6:.1f}", f"{peak / count:.0f}")
     print()
-    seconds_to_compile(recurrence, 2)  # starts Numba
+    seconds_to_compile(recurrence, 2)  # loads LLVM
     for f in (recurrence, random_chain):
         for count in (1000, 10_000):
             print(f"compiling the gradient of {f.__name__}, {count:,} operations: {seconds_to_compile(f, count):.1f} s")

@@ -1,10 +1,9 @@
 """Whole training runs, compile time included: `nn.fit` beside scikit-learn and PyTorch, on real data.
 
-Each run is a new process with an empty kernel cache. The clock starts once imports are done and the data are in memory.
+Each run is a new process. The clock starts once imports are done and the data are in memory.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -109,8 +108,7 @@ def compare(options):
             for seed in range(options.seeds):
                 for library, python in libraries.items():
                     command = [python, __file__, "--one", library, recipe, str(seed), file]
-                    environment = ENVIRONMENT | {"DELTAGRAD_CACHE": os.path.join(folder, f"cache{seed}")}
-                    results[library].append([*map(float, subprocess.check_output(command, env=environment).split())])
+                    results[library].append([*map(float, subprocess.check_output(command, env=ENVIRONMENT).split())])
         for library, runs in results.items():
             seconds, accuracies = zip(*runs, strict=True)
             row(recipe, library, f"{median(seconds):.2f}", f"{np.mean(accuracies):.2%}")

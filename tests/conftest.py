@@ -10,14 +10,6 @@ settings.register_profile("long", max_examples=3000, derandomize=False, **quiet)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_kernel_cache(tmp_path_factory):
-    """Kernels are really compiled in each run, and the user's own cache is left alone."""
-    base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    os.environ.setdefault("DELTAGRAD_CACHE", str(shared / "kernels"))
-
-
 @pytest.fixture(params=["numpy", "native"])
 def backend(request):
     return request.param

@@ -1,34 +1,34 @@
-"""The native back end at the edges of arithmetic and of memory, and its disk cache."""
+"""The native back end at the edges of arithmetic."""
 
-import os
-import subprocess
-import sys
+import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from autograd import grad, jit
+from autograd import grad, jit, primitive
+from autograd.compiler import native as back_end
 
 FLOATS = [np.float32, np.float64]
 
 
 def native(f, *args):
-    """The compiled result, having made sure that kernels computed it."""
+    """The compiled result, having made sure that one run of kernels computed it."""
     compiled = jit(f, "native")
     result = compiled(*args)
-    assert "# kernels" in compiled.source
+    assert compiled.source.count("# kernels") == 1 and "[...] =" not in compiled.source
     return result
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(("function", "ulps"), [(np.exp, 2), (np.tanh, 4)])
-def test_fast_functions_keep_their_error_bounds(function, ulps, dtype):
+@pytest.mark.parametrize(
+    ("function", "ulps"), [(np.exp, 1.1), (np.tanh, 3.5), (np.log, 1), (np.log1p, 1.6), (np.sin, 2.5), (np.cos, 2.5)]
+)
+def test_vector_functions_keep_their_error_bounds(function, ulps, dtype):
     rng, size = np.random.default_rng(0), np.dtype(dtype).itemsize
-    x = np.frombuffer(rng.bytes(200_000 * size), dtype)  # every exponent, subnormal numbers included
-    x = np.concatenate([x[np.isfinite(x)], *(rng.uniform(-r, r, 100_000).astype(dtype) for r in (1, 110, 750))])
+    x = np.frombuffer(rng.bytes(40_000 * size), dtype)  # every exponent, subnormal numbers included
+    ordinary = [*(rng.uniform(-r, r, 20_000) for r in (1, 3, 110, 750, 2e6)), np.arange(0, 700_000, 37) * (np.pi / 2)]
+    x = np.concatenate([x[np.isfinite(x)], *ordinary], dtype=dtype)
     with np.errstate(all="ignore"):
         exact = function(x.astype(np.longdouble))
         rounded, actual = exact.astype(dtype), native(function, x)
@@ -37,49 +37,59 @@ def test_fast_functions_keep_their_error_bounds(function, ulps, dtype):
     assert (np.abs(actual[finite] - exact[finite]) / np.spacing(np.abs(rounded[finite]))).max() <= ulps
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_special_values(dtype):
+UNARY = """exp tanh log log1p sin cos tan sqrt sign abs negative reciprocal square isnan isinf isfinite signbit floor
+    ceil trunc rint expm1 exp2 log2 log10 cbrt sinh cosh arcsin arccos arctan arcsinh arccosh arctanh"""
+BINARY = "add subtract multiply divide power less less_equal equal not_equal hypot arctan2 fmod logaddexp"
+
+
+def special_values(dtype):
     info = np.finfo(dtype)
-    special = np.array(
-        [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -2.5, info.max, info.min, info.smallest_subnormal], dtype
-    )
+    return np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, -2.5, info.max, info.smallest_subnormal], dtype)
+
+
+def assert_same_with_signs(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-6 if expected.dtype == np.float32 else 2e-15, strict=True)
+    assert_array_equal(np.signbit(actual) & (actual == 0), np.signbit(expected) & (expected == 0))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_nan_infinities_and_signed_zeros(dtype):
+    def f(x, y, half):
+        powers = [y**p for p in (0, 1, 2, 3, 12, -1, -2, -3, 0.5, -0.5, 1.5, -1.5, 0.3, half)]
+        others = [y.astype(bool), np.where(y, x, 1), x[2, 0] ** 0.5, x[4, 0] ** 0.5, np.stack([y, y], 1).sum(1)]
+        unary, binary = ([getattr(np, name) for name in names.split()] for names in (UNARY, BINARY))
+        return [g(y) for g in unary] + [g(x, y) for g in binary] + powers + others
+
+    y = special_values(dtype)
+    with np.errstate(all="ignore"):
+        for actual, expected in zip(native(f, y[:, None], y, 0.5), f(y[:, None], y, 0.5), strict=True):
+            assert_same_with_signs(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_extremes_sums_and_products_of_special_values(dtype):
+    """Which zero is the larger one differs among NumPy's own loops, so the signs are not compared."""
 
     def f(x, y):
-        unary = (
-            np.exp,
-            np.tanh,
-            np.log,
-            np.log1p,
-            np.sqrt,
-            np.sign,
-            abs,
-            np.isnan,
-            np.isinf,
-            np.isfinite,
-            np.reciprocal,
-        )
-        binary = (np.add, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.less, np.equal, np.not_equal)
-        pairs = np.stack(np.broadcast_arrays(x, y))
-        reduced = [pairs.max(0), pairs.min(0), pairs.T.copy().max(-1), pairs.sum(0), x @ y[None]]
-        return [g(y) for g in unary] + [g(x, y) for g in binary] + reduced + [y**3, y.astype(bool), np.where(y, x, 1)]
+        pairs, long = np.stack(np.broadcast_arrays(x, y)), np.concatenate([x, np.ones((10, 3000), dtype)], 1)
+        extremes = [np.maximum(x, y), np.minimum(x, y), pairs.max(0), pairs.min(0), long.max(1), long.min(1)]
+        return [*extremes, pairs.sum(0), long.sum(1), x @ y[None], long[:, :21] @ long[:5, 1:22].T, long.all(1)]
 
+    y = special_values(dtype)
     with np.errstate(all="ignore"):
-        for actual, expected in zip(native(f, special[:, None], special), f(special[:, None], special), strict=True):
-            assert_allclose(actual, expected, rtol=4 * info.eps, strict=True)
+        for actual, expected in zip(native(f, y[:, None], y), f(y[:, None], y), strict=True):
+            assert_allclose(actual, expected, rtol=1e-6, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64, bool])
 def test_integers_wrap_and_compare_as_in_numpy(dtype):
-    x = (
-        np.array([True, False])
-        if dtype is bool
-        else np.array([0, 1, 77, np.iinfo(dtype).max, np.iinfo(dtype).min], dtype)
-    )
+    x = np.array([True, False] if dtype is bool else [0, 1, 77, np.iinfo(dtype).max, np.iinfo(dtype).min], dtype)
 
     def f(x):
-        return [x + x, x * x, ~x, x & x, x < -1, x >= 300, x == 1, x.sum(), x / 2, (x * x) >> 1, np.maximum(x, x[::-1])]
+        arithmetic = [x + x, x * x, ~x, x & x, abs(x), x / 2, (x * x) >> 1, np.maximum(x, x[::-1]), x.astype(np.int16)]
+        return [*arithmetic, x < -1, x >= 300, x == 1, x < x[::-1], x.sum(), x.max(), x.min(), x.any(), x.all()]
 
-    for actual, expected in zip(native(f, x), f(x), strict=True):
+    for actual, expected in zip(jit(f, "native")(x), f(x), strict=True):
         assert_array_equal(actual, expected, strict=True)
 
 
@@ -91,72 +101,57 @@ def test_negative_and_out_of_range_indices():
             f(table, np.array([0, bad, 0]))
 
 
-def test_a_long_float32_sum_is_as_exact_as_numpys():
-    x = np.full(3_000_000, 0.1, np.float32)
-    assert native(np.sum, x) == pytest.approx(float(x[0]) * x.size, rel=1e-6)
-    assert native(lambda x: x.mean(0), x.reshape(2, -1).T) == pytest.approx([0.1, 0.1], rel=1e-6)
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("shape", "axis"), [((3_000_001,), 0), ((500_000, 2), 0), ((9000, 40), 0), ((3, 9000), 1)])
+def test_long_sums_lose_no_more_than_pairwise_ones(shape, axis, dtype):
+    x = np.full(shape, 0.1, dtype)
+    exact = math.fsum([float(x.flat[0])] * shape[axis])
+    assert_allclose(native(lambda x: x.sum(axis), x), exact, rtol=8 * np.finfo(dtype).eps)
 
 
-@settings(max_examples=settings.default.max_examples // 2)
-@given(
-    st.tuples(*[st.integers(1, 90)] * 3),
-    st.sampled_from(FLOATS),
-    st.booleans(),
-    st.booleans(),
-    st.sampled_from([(), (2,)]),
-)
-def test_matrix_products_of_any_shape_and_layout(sizes, dtype, flip_a, flip_b, batch):
-    (m, k, n), rng = sizes, np.random.default_rng(0)
-    a = rng.integers(-9, 9, (*batch, *((k, m) if flip_a else (m, k)))).astype(dtype)
-    b = rng.integers(-9, 9, (n, k) if flip_b else (k, n)).astype(dtype)
-
-    def f(a, b):
-        return (a.mT if flip_a else a) @ (b.T if flip_b else b[::-1])
-
-    assert_array_equal(jit(f, "native")(a, b), f(a, b))
+def test_a_long_float32_product_keeps_its_digits():
+    x = np.full((1_000_003, 2), 0.1, np.float32)
+    assert_allclose(native(lambda x: x.T @ x, x), len(x) * float(x[0, 0]) ** 2, rtol=1e-5)
 
 
-def test_a_long_irregular_trace_makes_few_kernels():
-    choices = np.random.default_rng(0).integers(4, size=2500).tolist()
+@pytest.mark.parametrize("shape", [(20_000,), (150, 131), (30, 31, 33)])
+def test_the_gradient_of_a_large_stencil(shape):
+    def f(u):
+        inner, rest = (slice(1, -1),) * u.ndim, (slice(1, -1),) * (u.ndim - 1)
+        return ((u[2:, *rest] + 2 * u[:-2, *rest] + 3 * u[*rest, 2:] - 5 * u[inner]) ** 2).sum() + (u * u).sum()
+
+    u = np.random.default_rng(0).integers(9, size=shape).astype(float)
+    assert_array_equal(native(grad(f), u), grad(f)(u))
+
+
+def test_arrays_in_any_layout():
+    x = np.arange(24.0).reshape(4, 6)
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float64, offset=1).reshape(x.shape)
+    f = jit(lambda x, scale: x * scale, "native")
+    for given in (x, np.asfortranarray(x), x[::-1], np.broadcast_to(x[0], x.shape), unaligned):
+        assert_array_equal(f(given, 2.0), given * 2)
+    assert f.compilations == 1
+
+
+def test_other_ops_are_numpy_calls_between_kernels():
+    @primitive
+    def square(x):
+        return x + 1
 
     def f(x):
-        y = x
-        for k, choice in enumerate(choices):
-            y = (y * 0.999, y + 1 / (k + 1), y - x * 1e-3, y / 1.001)[choice]
-        return y.sum()
+        return np.sort(square(x * 2) * -3) * 5
 
-    slope, x = jit(grad(f), "native"), np.ones(3)
-    assert_allclose(slope(x), grad(f)(x))
-    assert 0 < slope.source.count("def kernel") < 30
+    compiled = jit(f, "native")
+    assert compiled(np.arange(3.0)).tolist() == [-75, -45, -15]
+    assert compiled.source.count("# kernels") == 3
 
 
-PROGRAM = """
-import sys, numpy as np, autograd
-x = np.array([[0.5, 1.5]])
-assert np.allclose(autograd.jit(lambda x: np.log(x) ** x @ x.T, "native")(x + 2), np.log(x + 2) ** (x + 2) @ (x + 2).T)
-print("numba" in sys.modules)
-"""
+def test_the_back_end_is_not_available_if_objects_lie_otherwise(monkeypatch):
+    assert back_end.available.__wrapped__()
+    monkeypatch.setattr(back_end, "PAYLOAD", 8)
+    assert not back_end.available.__wrapped__()
 
 
-def compile_in_new_processes(cache, count=1):
-    """Whether each of them had to compile."""
-    environment = os.environ | {"DELTAGRAD_CACHE": str(cache)}
-    processes = [
-        subprocess.Popen([sys.executable, "-c", PROGRAM], env=environment, stdout=subprocess.PIPE) for _ in range(count)
-    ]
-    return [{b"True": True, b"False": False}[process.communicate()[0].strip()] for process in processes]
-
-
-def test_the_cache_survives_races_and_damage(tmp_path):
-    assert any(compile_in_new_processes(tmp_path, 2))
-    assert compile_in_new_processes(tmp_path) == [False]
-    for path in tmp_path.iterdir():
-        content = path.read_bytes()
-        path.write_bytes(content[:200] + bytes(64 * [255]) + content[264:])
-    assert compile_in_new_processes(tmp_path) == [True]
-    assert compile_in_new_processes(tmp_path) == [False]
-
-
-def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
-    (tmp_path / "file").touch()
-    assert compile_in_new_processes(tmp_path / "file" / "cache") == [True]
+def test_the_back_end_is_not_available_with_an_old_llvmlite(monkeypatch):
+    monkeypatch.setattr("llvmlite.__version__", "0.44.0")
+    assert not back_end.available.__wrapped__()

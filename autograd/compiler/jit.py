@@ -4,12 +4,11 @@ import threading
 import warnings
 from collections.abc import Callable
 from functools import update_wrapper
-from importlib.util import find_spec
 from types import MethodType
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 from ..core.mode import current
-from . import MISS
+from . import MISS, native
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -74,13 +73,12 @@ def jit(f: Callable[P, R], backend: Literal["native", "numpy"] | None = None) ->
 
     The result gives what `f` gives, or raises TraceError and changes nothing. It compiles again when a
     shape, a dtype or any Python state that `f` reads has changed. Tensors come back without a graph.
-    The back end is "native" where Numba is installed, and "numpy" otherwise; `.source` shows the program.
+    The back end is "native" where llvmlite is installed, and "numpy" otherwise; `.source` shows the program.
     """
     if not callable(f):
         raise TypeError(f"jit takes a function, and got a {type(f).__name__}; write jit(f)(x), not jit(f(x))")
     if backend not in ("native", "numpy", None):
         raise ValueError(f"backend must be 'native', 'numpy' or None, not {backend!r}")
-    has_numba = find_spec("numba") is not None
-    if backend == "native" and not has_numba:
-        raise ImportError("the native back end needs Numba: install deltagrad with its `fast` extra")
-    return Compiled(f, backend or ("native" if has_numba else "numpy"))
+    if backend == "native" and not native.available():
+        raise ImportError("the native back end needs llvmlite 0.45 or later: install deltagrad with its `fast` extra")
+    return Compiled(f, backend or ("native" if native.available() else "numpy"))

@@ -1,12 +1,6 @@
 """The "native" back end: runs of the program become machine code, and the rest stay NumPy calls.
 
-layout    views become strides into the buffers that they look at
-loops     which ops can be loops, and their Numba source
-products  small matrix products, as register tiles
-fuse      elementwise ops of one shape share a loop
-machine   kernels to machine code, through a disk cache
-buffers   reused memory
-runner    the Python function that ties these together
+docs/native.md follows a program through the modules.
 """
 
 import ctypes
@@ -23,7 +17,8 @@ if TYPE_CHECKING:
 
 # Machine code reads Python's objects directly, at these offsets in bytes.
 PAYLOAD = object.__basicsize__  # of an ndarray's data pointer, and of a float's value
-ITEMS = tuple.__basicsize__  # of a tuple's first item
+FLAGS = PAYLOAD + 48  # of an ndarray's flags
+PLAIN = 0x101  # the flags of an aligned array in C order
 
 _OLDEST_LLVMLITE = (0, 45)
 
@@ -36,10 +31,10 @@ def available() -> bool:
     import llvmlite
 
     release = tuple(int(part) for part in llvmlite.__version__.split(".")[:2] if part.isdigit())
-    array, number = probe = np.empty(1), 0.1
+    array, number = np.empty((2, 2)).T, 0.1
     return (
         release >= _OLDEST_LLVMLITE
-        and ctypes.c_void_p.from_address(id(probe) + ITEMS).value == id(array)
+        and ctypes.c_int.from_address(id(array) + FLAGS).value == array.flags.num
         and ctypes.c_void_p.from_address(id(array) + PAYLOAD).value == array.ctypes.data
         and ctypes.c_double.from_address(id(number) + PAYLOAD).value == number
     )

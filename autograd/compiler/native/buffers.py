@@ -1,7 +1,8 @@
 """Memory that a program uses again and again."""
 
-from collections import deque
-from collections.abc import Sequence
+import ctypes
+from collections import defaultdict
+from collections.abc import Container, Iterable, Sequence
 from sys import getrefcount
 from typing import Any
 
@@ -9,9 +10,8 @@ import numpy as np
 
 from ..program import Var
 
-Arrays = tuple[Any, ...]
-
 _CACHE_LINE = 64
+_IDLE = sum(map(getrefcount, (np.empty(0),)))  # the count of an array that only its tuple holds
 
 
 def _allocate(var: Var) -> Any:
@@ -19,37 +19,51 @@ def _allocate(var: Var) -> Any:
     if size < 16 * _CACHE_LINE:
         return np.empty(var.shape, var.dtype)
     # Aligned for vector loads. The base is no ndarray, so views refer to this array and show in its count.
-    memory = bytearray(size + _CACHE_LINE)
-    return np.ndarray(var.shape, var.dtype, memory, -np.frombuffer(memory, np.uint8).ctypes.data % _CACHE_LINE)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)  # NumPy asks for huge pages, and does not clear them
+    owner = (ctypes.c_char * size).from_buffer(memory, -memory.ctypes.data % _CACHE_LINE)
+    return np.ndarray(var.shape, var.dtype, owner)
 
 
-_IDLE = sum(map(getrefcount, (np.empty(0),)))  # the count of an array that only its tuple holds
+def share_scratch(uses: Sequence[Iterable[Var]], elsewhere: Container[Var]) -> tuple[dict[Var, int], int]:
+    """An offset for each variable that steps use, and the bytes in all. Space is free again after its last use."""
+    last_use = {var: k for k, used in enumerate(uses) for var in used}
+    offsets: dict[Var, int] = {}
+    free, expiring, end = defaultdict[int, list[int]](list), defaultdict[int, list[tuple[int, int]]](list), 0
+    for k, used in enumerate(uses):
+        for var in used:
+            if var not in offsets and var.value is None and var not in elsewhere:
+                size = var.size * var.dtype.itemsize
+                alignment = _CACHE_LINE if size > 16 else 16
+                if not free[size]:
+                    free[size].append(end + -end % alignment)
+                    end = free[size][0] + size
+                offsets[var] = free[size].pop()
+                expiring[last_use[var]].append((size, offsets[var]))
+        for size, offset in expiring.pop(k, ()):
+            free[size].append(offset)
+    return offsets, end
 
 
 class Buffers:
-    """Scratch space for each running call, and sets of outputs.
+    """The memory of one running call: scratch space, views of it for NumPy, and outputs.
 
     Nothing is updated in place. Two sets of outputs take turns, one holding the parameters while the other
     receives their next values, and an output is written again only when nothing else refers to it.
     """
 
-    def __init__(self, scratch: Sequence[Var], outputs: Sequence[Var]) -> None:
-        self._scratch, self._outputs = scratch, outputs
-        self._idle = _IDLE * len(outputs)
-        self.spare_scratch: list[Arrays] = []
-        self.spare_outputs: deque[Arrays] = deque([(), ()])
+    __slots__ = ("idle", "newer", "older", "scratch", "variables", "views")
 
-    def take(self) -> tuple[Arrays, Arrays]:
-        """Buffers for one call, which puts them back among the spare ones when it has finished."""
-        try:
-            scratch = self.spare_scratch.pop()
-        except IndexError:
-            scratch = tuple(map(_allocate, self._scratch))
-        try:
-            outputs = self.spare_outputs.popleft()
-        except IndexError:
-            outputs = ()
-        if sum(map(getrefcount, outputs)) != self._idle:
-            counts = [*map(getrefcount, outputs)] or [0] * len(self._outputs)
-            outputs = tuple(outputs[k] if counts[k] == _IDLE else _allocate(var) for k, var in enumerate(self._outputs))
-        return scratch, outputs
+    def __init__(self, size: int, viewed: Sequence[Var], offsets: Sequence[int], outputs: Sequence[Var]) -> None:
+        self.scratch = _allocate(Var((size,), np.dtype(np.uint8)))
+        self.views = [np.ndarray(x.shape, x.dtype, self.scratch, at) for x, at in zip(viewed, offsets, strict=True)]
+        self.variables, self.idle = outputs, _IDLE * len(outputs)
+        self.older: tuple[Any, ...] = ()
+        self.newer: tuple[Any, ...] = ()
+
+    def outputs(self) -> tuple[Any, ...]:
+        arrays = self.older
+        if sum(map(getrefcount, arrays)) != self.idle:
+            counts = [*map(getrefcount, arrays)] or [0] * len(self.variables)
+            arrays = tuple(arrays[k] if counts[k] == _IDLE else _allocate(var) for k, var in enumerate(self.variables))
+        self.older, self.newer = self.newer, arrays
+        return arrays

@@ -1,70 +1,139 @@
-"""Order the program into steps, with elementwise ops of one shape sharing a loop."""
+"""Order the program into steps. Elementwise ops of one shape share a loop, after a product or before reductions."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..program import Program, Var
-from .layout import Layout
-from .loops import Kernel, elementwise, formula, standalone
-from .products import product
+from ...core.dispatch import Shape
+from ...core.primitive import Primitive
+from ...ops.products import MATMUL
+from ...ops.reduce import ALL, ANY, MAX, MIN, SUM
+from ..program import EXPECT, ITEM, Program, Var
+from .formulas import Formula, formula, has_elements
+from .kernel import Body, Kernel
+from .layout import Layout, Place, whole
+from .loops import loop
+from .moves import moves
+from .products import is_product, product
+from .scans import scan
 
-# Compiling a distinct kernel costs about as much as this many lines in it, and 1,000 lines take about 2 s.
-# A costly program is tried with shorter loops, more of which are alike, so no trace can stall the compiler.
-_LINES_PER_KERNEL, _CHEAP_LINES, _MAX_LINES = 30, 2500, 8000
-_OPS_PER_LOOP = (64, 8, 1)
+SCAN = None
+
+_REDUCTIONS: dict[Primitive | None, str] = {SUM: "sum", MAX: "max", MIN: "min", ANY: "max", ALL: "min"}
+_OPS_PER_LOOP = 64
+_LONG_PROGRAM, _OPS_PER_LOOP_IF_LONG = 4000, 16  # shorter loops are more often alike
+_MOST_FUSED_OPS = 5000  # in distinct loops; then new ones are taken apart, so that no trace can stall LLVM
 
 
-@dataclass
-class Step:
-    """Variables computed together: by kernels, or, with no kernels, one variable by a NumPy call."""
+class Step(NamedTuple):
+    """Variables computed together: by kernels or, with none, by a NumPy call that makes the first of them."""
 
     results: list[Var]
-    kernels: list[Kernel]
+    kernels: list[Kernel] | None
 
 
-def schedule(program: Program, layout: Layout) -> list[Step] | None:
-    """The steps, or None if even the shortest loops would take too long to compile."""
-    work = [var for var in program.body if not layout.is_view(var)]
-    fusable = {var for var in work if formula(var)}
-    others = {
-        var: Step([var], product(var, layout) or standalone(var, layout) or []) for var in work if var not in fusable
-    }
-    best, lowest = None, _MAX_LINES
-    for limit in _OPS_PER_LOOP:
-        groups = _group(work, fusable, layout, limit)
-        home = {var: k for k, group in enumerate(groups) for var in group}
-        stored = {layout[arg].root for var in work for arg in var.args if home.get(arg) != home[var]}
-        stored.update(program.outputs)
-        steps = [others.get(group[0]) or Step(group, [elementwise(group, stored, layout)]) for group in groups]
-        sources = {kernel.source for step in steps for kernel in step.kernels}
-        cost = sum(_LINES_PER_KERNEL + source.count("\n") for source in sources)
-        if cost < lowest:
-            best, lowest = steps, cost * 2 // 3  # shorter loops run slower, so they must save a lot
-        if cost <= _CHEAP_LINES:
-            break
-    return best
+@dataclass(eq=False, slots=True)
+class _Group:
+    position: int
+    shape: Shape | None  # of its loop; None for an op that stands alone
+    members: list[Var] = field(default_factory=list)
+    reduced: Shape | None = None  # the axes of its reductions
+    has_product: bool = False
 
 
-def _group(work: list[Var], fusable: set[Var], layout: Layout, limit: int) -> list[list[Var]]:
-    """Each elementwise op joins the latest loop of its shape, if all that it reads is ready by then."""
-    # Arithmetic on Python numbers depends on nothing else. Done first, it splits no run of kernels.
-    groups: list[list[Var]] = []
-    home: dict[Var, int] = {}
-    for var in work:
-        if var not in fusable and all(x.weak and (x.op is None or x in home) for x in var.args):
-            home[var] = len(groups)
-            groups.append([var])
-    latest: dict[tuple[int, ...], int] = {}
-    for var in work:
-        if var in home:
+def schedule(program: Program, layout: Layout) -> Iterator[Step]:
+    work = [var for var in program.body if not layout.add_view(var)]
+    formulas = {var: found for var in work if (found := formula(var))}
+    groups, stored = _group(work, formulas, layout)
+    stored.update(layout[var].root for var in program.outputs)
+    bodies: set[Body] = set()
+    budget = _MOST_FUSED_OPS
+    for group in groups:
+        first = group.members[0]
+        if group.shape is None:
+            kernels = scan(first, group.members[1:], layout, schedule) if first.op is SCAN else moves(first, layout)
+            yield Step(group.members, kernels)
             continue
-        k = latest.get(var.shape, -1) if var in fusable else -1
-        # A result of the same loop is ready element by element, but not when seen through a view.
-        ready = all(home.get(arg) == k or home.get(layout[arg].root, -1) < k for arg in var.args)
-        if k < 0 or not ready or len(groups[k]) >= limit:
-            k = len(groups)
-            groups.append([])
-            if var in fusable:
-                latest[var.shape] = k
-        groups[k].append(var)
-        home[var] = k
-    return groups
+        pieces = [_body(group.members, group.shape, formulas, stored, layout)]
+        if budget > 0 and pieces[0][1] not in bodies:
+            bodies.add(pieces[0][1])
+            budget -= len(group.members)
+        elif pieces[0][1] not in bodies:
+            pieces = [_body([var], group.shape, formulas, {var}, layout) for var in group.members]
+        for members, body, places in pieces:
+            if group.has_product and members[0] is first:
+                yield Step(members, product(first, body, places, layout))
+            else:
+                yield Step(members, loop(body, places))
+
+
+def _group(work: list[Var], formulas: dict[Var, Formula], layout: Layout) -> tuple[list[_Group], set[Var]]:
+    """Each elementwise op or reduction joins the latest loop of its shape, if all that it reads is ready by then.
+
+    Also gives the variables that are read from outside their groups.
+    """
+    limit = _OPS_PER_LOOP if len(work) < _LONG_PROGRAM else _OPS_PER_LOOP_IF_LONG
+    groups: list[_Group] = []
+    home: dict[Var, _Group] = {}
+    latest: dict[Shape | None, _Group] = {}
+    stored: set[Var] = set()
+
+    def may_join(var: Var, group: _Group, reduced: Shape | None) -> bool:
+        if reduced is not None and (group.has_product or group.reduced not in (None, reduced)):
+            return False
+        for x in var.args:  # a result of the same loop is ready element by element, but not as a view or a reduction
+            source = home.get(root := layout[x].root)
+            if source is group and (root is not x or x.op in _REDUCTIONS):
+                return False
+            if source and source.position > group.position:
+                return False
+        return len(group.members) < limit
+
+    # Arithmetic on Python numbers depends on nothing else. Done first, it splits no run of kernels.
+    early: dict[Var, None] = {}
+    for var in work:
+        if var not in formulas and all(x.weak and (x.op is None or x in early) for x in var.args):
+            early[var] = None
+    for var in early | dict.fromkeys(work):
+        shape = reduced = None
+        if var in formulas:
+            shape = var.args[0].shape if var.op is EXPECT else var.shape
+        elif var.op in _REDUCTIONS and has_elements(var, *var.args):
+            shape, reduced = var.args[0].shape, var.static["axis"]
+        group = latest.get(shape)
+        if var.op is ITEM:
+            group = home[var.args[0]]
+        elif shape is None or not group or not may_join(var, group, reduced):
+            has_product = is_product(var)
+            group = _Group(len(groups), var.shape if has_product else shape, has_product=has_product)
+            groups.append(group)
+            latest[group.shape] = group
+        group.members.append(var)
+        home[var] = group
+        if reduced is not None:
+            group.reduced = reduced
+        for x in var.args:
+            if home.get(x) is not group:
+                stored.add(layout[x].root)
+    return groups, stored
+
+
+def _body(
+    members: list[Var], shape: Shape, formulas: dict[Var, Formula], stored: set[Var], layout: Layout
+) -> tuple[list[Var], Body, list[Place]]:
+    """The work of one loop, and the places that it reads and writes. Only the `stored` results go to memory."""
+    computed = [var for var in members if var in formulas]
+    reductions = [var for var in members if var.op in _REDUCTIONS]
+    read = [members[0]] if members[0].op is MATMUL else []
+    inside = set(computed)
+    loaded = dict.fromkeys(read + [x for var in computed + reductions for x in var.args if x not in inside])
+    numbers = {var: k for k, var in enumerate([*loaded, *computed])}
+    written = [var for var in read + computed if var in stored and var.op is not EXPECT]
+    places = [layout[var].stretched(shape) for var in (*loaded, *written)]
+    results = [(numbers[var], var.dtype, "=") for var in written]
+    for var in reductions:
+        kept = tuple(1 if k in var.static["axis"] else n for k, n in enumerate(shape))
+        places.append(whole(var, kept).stretched(shape))
+        results.append((numbers[var.args[0]], var.dtype, _REDUCTIONS[var.op]))
+    lines = [(formulas[var], tuple([numbers[x] for x in var.args])) for var in computed]
+    return members, Body(tuple([var.dtype for var in loaded]), tuple(lines), tuple(results)), places

@@ -1,168 +1,237 @@
-"""Matrix products too small to repay BLAS's call, its packing and its threads.
+"""Matrix products. A tile of the result stays in registers while the inner axis goes by.
 
-A tile of the result stays in vector registers while the inner axis goes by. Numba has no vector types,
-so this one kernel is built with llvmlite, the library under Numba.
+Elementwise work on the result, such as a bias and an activation, is done on each tile as it is finished.
 """
 
+import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
-from math import prod
-from typing import Any, NamedTuple
+from functools import lru_cache
+from math import ceil, prod
+from typing import NamedTuple
 
-from llvmlite import ir
+import numpy as np
 
 from ...core.arrays import FLOATS
 from ...core.dispatch import Shape
+from ...ops.products import MATMUL
 from ..program import Var
-from .layout import Layout, Place
-from .loops import Kernel
-from .machine import cpu
+from . import machine
+from .formulas import has_elements
+from .ir import Function, Value, Variable, lanes_for
+from .kernel import LETTERS, Body, Kernel, parts_for, pulled_back, share, show_element, show_loops
+from .layout import Layout, Place, whole
+from .loops import loop, move
 
-_MAX_VECTOR_STEPS = 2**19  # multiply-adds of whole vectors in one product; above it BLAS is quicker
-_MAX_THIN_STEPS = 2**12  # for a matrix times a vector or two, where a tile wastes its lanes or its packing
-_INDEX, _LANE, _FLAG = ir.IntType(64), ir.IntType(32), ir.IntType(1)
-
-
-class MatrixProduct(NamedTuple):
-    """c = a @ b for a stack of matrices, with c in C order."""
-
-    bits: int
-    shape: Shape  # (*batch, m, k, n)
-    a_strides: Shape
-    b_strides: Shape
-    lanes: int  # in one vector
-    tile: tuple[int, int]
-    repack: bool  # b's rows are not contiguous, so each strip of columns is first copied to a panel
+_MOST_MULTIPLICATIONS = 2**29  # in one product; a larger one goes to BLAS
+_LONGEST_SUM = 1024  # terms; a longer inner axis is cut up, for accuracy, for the cache and for threads
+_BLOCK_BYTES = 2**18  # of the right operand, which stay in the second cache while the left one's rows go by
+_PACKED_FROM_BYTES = 2**16  # a smaller operand stays in the cache whatever its strides
+_PACKED_FROM_USES = 8  # an operand that is read fewer times does not repay a copy
+_CLASHING_STRIDE = 1024  # bytes; rows a multiple of this apart compete for a few lines of the cache
+_TALLEST_TILE = 12
+_ALWAYS_FUSED = 32  # elements; on more, work after the product waits for a loop of its own unless tiles suit it
 
 
-def product(var: Var, layout: Layout) -> list[Kernel] | None:
-    if var.op is None or var.op.custom or var.op.name != "matmul":
-        return None
-    if var.dtype not in FLOATS or any(x.dtype != var.dtype or not x.size for x in var.args):
-        return None
-    a, b = (layout[x] for x in var.args)
-    a = a if len(a.shape) > 1 else Place(a.root, a.offset, (1, *a.shape), (0, *a.strides))
-    b = b if len(b.shape) > 1 else Place(b.root, b.offset, (*b.shape, 1), (*b.strides, 1))
-    batch = var.shape[: max(len(a.shape), len(b.shape)) - 2]
-    (m, k), n = a.shape[-2:], b.shape[-1]
-    vector_bytes, registers = (64, 24) if "+avx512f" in cpu()[1] else (32, 12)
-    lanes = min(vector_bytes // var.dtype.itemsize, 2 ** (n - 1).bit_length())
-    vectors = -(-n // lanes)
-    across = min(vectors, registers // 6)
-    repack = b.strides[-1] != 1 and n > 1
-    thin = n == 1 or (repack and m < 8)
-    if m * k * (n if thin else vectors) > (_MAX_THIN_STEPS if thin else _MAX_VECTOR_STEPS):
-        return None
-    strides = a.stretched((*batch, m, k)).strides, b.stretched((*batch, k, n)).strides
-    tile = min(m, registers // across, 12), min(n, across * lanes)
-    plan = MatrixProduct(8 * var.dtype.itemsize, (*batch, m, k, n), *strides, lanes, tile, repack)
-    panel = [Var((k, across * lanes), var.dtype)] * repack
-    pointers = [a[:2], b[:2], *((x, 0) for x in (var, *panel))]
-    return [Kernel(f"kernel = {plan}", pointers, lambda: str(_Builder(plan).module), panel)]
+class Tile(NamedTuple):
+    height: int
+    width: int
+    lanes: int
+    dots: bool  # whether vectors run along the inner axis, and not along the rows of the result
 
 
-class _Builder(ir.IRBuilder):  # type: ignore[misc]
-    def __init__(self, plan: MatrixProduct) -> None:
-        self.plan, real = plan, ir.FloatType() if plan.bits == 32 else ir.DoubleType()
-        self.vector, self.align = ir.VectorType(real, plan.lanes), plan.bits // 8
-        signature = ir.FunctionType(_LANE, [real.as_pointer()] * (3 + plan.repack))
-        function = ir.Function(ir.Module(), signature, "kernel")
-        super().__init__(function.append_basic_block())
-        for argument in function.args:
-            argument.add_attribute("noalias")
-        self.across = -(-plan.tile[1] // plan.lanes)
-        self.sums = [[self.alloca(self.vector) for _ in range(self.across)] for _ in range(plan.tile[0])]
-        a, b, c = function.args[:3]
-        self.stack(a, b, c, 0)
-        self.ret(_LANE(0))
+class Product(NamedTuple):
+    """The pointers are the left operand, the right one, and the body's but for its first, which is the product."""
 
-    def stack(self, a: Any, b: Any, c: Any, axis: int) -> None:
-        *batch, m, _, n = self.plan.shape
-        if axis == len(batch):
-            return self.matrices(a, b, c)
-        strides = self.plan.a_strides[axis], self.plan.b_strides[axis], prod(batch[axis + 1 :]) * m * n
-        with self.loop(batch[axis]) as i:
-            a, b, c = (self.at(x, (i, stride)) for x, stride in zip((a, b, c), strides, strict=True))
-            self.stack(a, b, c, axis + 1)
+    body: Body
+    shape: Shape  # (*batch, m, n, k)
+    strides: tuple[Shape, ...]  # of each pointer, along those axes
+    tile: Tile
+    packed: bool  # the right operand comes in panels, each as wide as a tile
+    block: int  # tiles in a row that are done before the next row
+    parts: int
 
-    def matrices(self, a: Any, b: Any, c: Any) -> None:
-        plan = self.plan
-        m, _, n = plan.shape[-3:]
-        for j, width in self.blocks(n, plan.tile[1]):
-            counts = [min(plan.lanes, width - start) for start in range(0, width, plan.lanes)]  # of used lanes
-            strip, stride = self.at(b, (j, plan.b_strides[-1])), plan.b_strides[-2]
-            if plan.repack:
-                strip, stride = self.pack(strip, counts)
-            for i, height in self.blocks(m, plan.tile[0]):
-                rows, target = self.at(a, (i, plan.a_strides[-2])), self.at(c, (i, n), (j, 1))
-                self.multiply_tile(rows, strip, stride, target, height, counts)
+    def write(self, f: Function, pointers: list[Value], length: Value, part: Value) -> None:
+        (*batch, m, n, k), (height, width, _, _), dtype = self.shape, self.tile, self.body.loads[0]
+        sizes, across = [x.itemsize for x in (dtype, *self.body.dtypes)], ceil(n / width)
+        counts = [*batch, ceil(across / self.block), ceil(m / height)]
+        finished = f.allocate(dtype, height, lanes_for(width))
+        known = self.body.invariants(pointers[1:], [(1,), *self.strides[2:]])
 
-    def pack(self, strip: Any, counts: list[int]) -> tuple[Any, int]:
-        panel, lanes, (down, right) = self.function.args[3], self.plan.lanes, self.plan.b_strides[-2:]
-        for v, count in enumerate(counts):
-            with self.loop(self.plan.shape[-2]) as step:
-                row = self.vector(None)
-                for j in range(count):
-                    element = self.load(self.at(strip, (step, down), (v * lanes + j, right)))
-                    row = self.insert_element(row, element, _LANE(j))
-                self.store_lanes(row, self.at(panel, (step, self.across * lanes), (v, lanes)), lanes)
-        return panel, self.across * lanes
+        def moved(pointers: list[Value], axis: int, index: Value) -> list[Value]:
+            return [p.at(index, s[axis] * size) for p, s, size in zip(pointers, self.strides, sizes, strict=True)]
 
-    def multiply_tile(self, a: Any, b: Any, b_stride: int, c: Any, height: int, counts: list[int]) -> None:
-        plan, sums = self.plan, [row[: len(counts)] for row in self.sums[:height]]
-        for total in (total for row in sums for total in row):
-            self.store(self.vector(None), total)
-        with self.loop(plan.shape[-2]) as step:
-            of_b = [self.load_lanes(self.at(b, (step, b_stride), (v, plan.lanes)), n) for v, n in enumerate(counts)]
+        with f.loop(*share(f.constant(prod(counts)), part, self.parts)) as task:
+            *indices, block, row = (task // prod(counts[axis + 1 :]) % count for axis, count in enumerate(counts))
+            for axis, index in enumerate([*indices, pulled_back(row * height, height, m)]):
+                pointers = moved(pointers, axis, index)
+            with f.loop(*share(f.constant(across), block, counts[-2])) as column:
+                a, b, *_ = corner = moved(pointers, -2, pulled_back(column * width, width, n))
+                b = pointers[1].at(column, k * width * sizes[1]) if self.packed else b
+                for i, vectors in enumerate(self._dots(f, a, b) if self.tile.dots else self._rows(f, a, b)):
+                    for j, vector in enumerate(vectors):
+                        finished.at(i * lanes_for(width) + j * vector.lanes, sizes[0]).store(vector, vector.lanes)
+                with f.loop(height) as line:
+                    product = finished.at(line, lanes_for(width) * sizes[0]).load(dtype, width)
+                    self.body.run(
+                        known | {0: product}, moved(corner, -3, line)[1:], width, [s[-2] for s in self.strides[1:]]
+                    )
+
+    def _rows(self, f: Function, a: Value, b: Value) -> list[list[Value]]:
+        """Each element of a column of `a` multiplies a row of `b`."""
+        (height, width, lanes, _), dtype, (of_a, of_b) = self.tile, self.body.loads[0], self.strides[:2]
+        pieces = [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
+        sums = [[Variable(f.constant(0, dtype, lanes)) for _ in pieces] for _ in range(height)]
+        with f.loop(self.shape[-1]) as step:
+            a, b = a.at(step, of_a[-1] * dtype.itemsize), b.at(step, of_b[-1] * dtype.itemsize)
+            vectors = [b.at(j, of_b[-2] * dtype.itemsize).load(dtype, count, of_b[-2]) for j, count in pieces]
+            vectors = [y.padded(lanes) if of_b[-2] else y.spread(lanes) for y in vectors]
             for i, row in enumerate(sums):
-                element = self.load(self.at(a, (step, plan.a_strides[-1]), (i, plan.a_strides[-2])))
-                first = self.insert_element(self.vector(None), element, _LANE(0))
-                of_a = self.shuffle_vector(first, first, ir.VectorType(_LANE, plan.lanes)(None))
-                for total, factor in zip(row, of_b, strict=True):
-                    term = self.fmul(of_a, factor, flags=["contract"])
-                    self.store(self.fadd(self.load(total), term, flags=["contract"]), total)
-        for i, row in enumerate(sums):
-            for v, (total, count) in enumerate(zip(row, counts, strict=True)):
-                self.store_lanes(self.load(total), self.at(c, (i, plan.shape[-1]), (v, plan.lanes)), count)
+                x = a.at(i, of_a[-3] * dtype.itemsize).load(dtype).spread(lanes)
+                for total, y in zip(row, vectors, strict=True):
+                    total.set(x.intrinsic("fmuladd", y, total.get()))
+        return [[total.get() for total in row] for row in sums]
 
-    def load_lanes(self, pointer: Any, count: int) -> Any:
-        return self.masked("load", self.vector, [pointer], count, [self.vector(None)])
+    def _dots(self, f: Function, a: Value, b: Value) -> list[list[Value]]:
+        """Rows of `a` meet columns of `b`, where both are contiguous."""
+        (height, width, lanes, _), dtype, k = self.tile, self.body.loads[0], self.shape[-1]
+        sums = [[Variable(f.constant(0, dtype, lanes)) for _ in range(width)] for _ in range(height)]
 
-    def store_lanes(self, value: Any, pointer: Any, count: int) -> None:
-        self.masked("store", ir.VoidType(), [value, pointer], count, [])
+        def add(a: Value, b: Value, count: int) -> None:
+            def load(pointer: Value) -> Value:
+                x = pointer.load(dtype, count).padded(lanes)
+                return x if count == lanes else (f.constants(range(lanes)) < count).select(x, 0)
 
-    def masked(self, action: str, result: Any, before: list[Any], count: int, after: list[Any]) -> Any:
-        """Touch only the first `count` lanes in memory. LLVM drops a mask that is full."""
-        lanes = self.plan.lanes
-        mask = ir.VectorType(_FLAG, lanes)([_FLAG(k < count) for k in range(lanes)])
-        arguments = [*before, _LANE(self.align), mask, *after]
-        name, signature = f"llvm.masked.{action}.v{lanes}f{self.plan.bits}.p0", [x.type for x in arguments]
-        return self.call(self.module.declare_intrinsic(name, fnty=ir.FunctionType(result, signature)), arguments)
+            rows = [load(a.at(i, self.strides[0][-3] * dtype.itemsize)) for i in range(height)]
+            for j in range(width):
+                y = load(b.at(j, self.strides[1][-2] * dtype.itemsize))
+                for row, x in zip(sums, rows, strict=True):
+                    row[j].set(x.intrinsic("fmuladd", y, row[j].get()))
 
-    def at(self, pointer: Any, *terms: tuple[Any, int]) -> Any:
-        """The pointer plus the sum of index times stride."""
-        for index, stride in terms:
-            offset = _INDEX(index * stride) if isinstance(index, int) else self.mul(index, _INDEX(stride))
-            pointer = self.gep(pointer, [offset])
-        return pointer
+        with f.loop(k // lanes) as step:
+            add(a.at(step, lanes * dtype.itemsize), b.at(step, lanes * dtype.itemsize), lanes)
+        if rest := k % lanes:
+            add(a.at(k - rest, dtype.itemsize), b.at(k - rest, dtype.itemsize), rest)
+        return [[f.join([total.get().fold(operator.add) for total in row])] for row in sums]
 
-    @contextmanager
-    def loop(self, stop: int, step: int = 1) -> Iterator[Any]:
-        """A loop from 0 that runs at least once."""
-        before, body = self.block, self.append_basic_block()
-        self.branch(body)
-        self.position_at_end(body)
-        counter = self.phi(_INDEX)
-        yield counter
-        following, after = self.add(counter, _INDEX(step)), self.append_basic_block()
-        counter.add_incoming(_INDEX(0), before)
-        counter.add_incoming(following, self.block)
-        self.cbranch(self.icmp_signed("<", following, _INDEX(stop)), body, after)
-        self.position_at_end(after)
+    def show(self) -> Iterator[str]:
+        a, b, *others = (show_element(k, strides) for k, strides in enumerate(self.strides))
+        packed = ", p1 in panels" if self.packed else ""
+        yield show_loops(self.shape[:-1], self.parts, f"in tiles of {self.tile.height} × {self.tile.width}{packed}")
+        yield f"    product = sum({a} * {b} for {LETTERS[len(self.shape) - 1]} < {self.shape[-1]})"
+        yield from self.body.show(["product", *others])
 
-    def blocks(self, length: int, size: int) -> Iterator[tuple[Any, int]]:
-        """(start, size), first inside a loop over the whole blocks, then for the remainder."""
-        with self.loop(length - length % size, size) as start:
-            yield start, size
-        if length % size:
-            yield length - length % size, length % size
+
+@lru_cache(maxsize=1024)
+def _best_tile(m: int, n: int, k: int, itemsize: int, a_runs: bool, b: Shape, c_runs: bool) -> tuple[float, Tile]:
+    """The tile that takes the fewest cycles, with two multiplications or loads in each, and a latency of four."""
+    lanes, registers = machine.registers()[0] // itemsize, machine.registers()[1]
+
+    def option(tallest: int, width: int, dots: bool) -> tuple[float, Tile]:
+        rows = ceil(m / min(tallest, _TALLEST_TILE))
+        height, vectors = ceil(m / rows), width if dots else ceil(width / lanes)
+        step = max(height * vectors, 1.2 * (height + vectors), 9) / 2
+        cycles = ceil(k / lanes) * step + 4 * height * width if dots else k * step
+        cycles += height * (2 + (width / lanes if c_runs else width))
+        packing = 0 if dots or n == 1 or b[1] in (0, 1) else k * n
+        return rows * ceil(n / width) * cycles + packing, Tile(
+            height, width, lanes if dots else min(lanes, lanes_for(width)), dots
+        )
+
+    options = [option((registers - 1) // v - 1, min(n, v * lanes), False) for v in range(1, 5)]
+    if a_runs and b[0] == 1 and k >= lanes:
+        options.append(option((registers - 1) // (min(n, 4) + 1), min(n, 4), True))
+    return min(options)
+
+
+def _is_scattered(x: Place, inner_stride: int, uses: float) -> bool:
+    """Whether walking along the inner axis would miss the cache so often that a copy pays."""
+    size, stride = (n * x.root.dtype.itemsize for n in (prod(x.shape[-2:]), abs(inner_stride)))
+    clashes = size > _PACKED_FROM_BYTES and stride % _CLASHING_STRIDE == 0
+    return uses >= _PACKED_FROM_USES and stride > 256 and (clashes or size > _BLOCK_BYTES)
+
+
+def _packed(b: Place, width: int) -> tuple[Place, list[Kernel]]:
+    """A copy of `b` as panels of `width` columns, the last of which may overlap the one before."""
+    *batch, k, n = b.shape
+    panels = whole(Var((ceil(n / width), *batch, k, width), b.root.dtype))
+    if batch:  # the panels of one matrix lie together
+        panels = whole(panels.root, (*batch, ceil(n / width), k, width)).axes([-3, *range(len(batch)), -2, -1])
+    kernels = move(panels._replace(shape=(n // width, *panels.shape[1:])), b.cut(-1, 0, width, n // width))
+    if n % width:
+        kernels += move(panels.cut(0, n // width, 1), b.cut(-1, n - width, width))
+    return panels.axes(range(1, len(panels.shape))), kernels
+
+
+def _transposed(x: Place) -> Place:
+    return x.axes([*range(len(x.shape) - 2), -1, -2])
+
+
+def _choose(a: Place, b: Place) -> tuple[float, bool, Tile]:
+    """The cycles for one product, whether it is quicker to compute its transpose, and the tile."""
+    (m, k), n, itemsize = a.shape[-2:], b.shape[-1], a.root.dtype.itemsize
+    cycles, tile = _best_tile(m, n, k, itemsize, a.strides[-1] == 1, b.strides[-2:], True)
+    turned_cycles, turned_tile = _best_tile(n, m, k, itemsize, b.strides[-2] == 1, a.strides[:-3:-1], n == 1)
+    return min((cycles, False, tile), (turned_cycles, True, turned_tile))
+
+
+def _multiply(a: Place, b: Place, body: Body, places: list[Place]) -> list[Kernel]:
+    """`body` on `a @ b`. All places are stacks of matrices."""
+    dtype, kernels = body.loads[0], []
+    cycles, turned, tile = _choose(a, b)
+    if turned:
+        a, b, places = _transposed(b), _transposed(a), [*map(_transposed, places)]
+    batch, (m, k), n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:], b.shape[-1]
+    if _is_scattered(a, a.strides[-1], n / tile.width):
+        kernels += move(copy := whole(Var(a.shape, dtype)), a)
+        a = copy
+    gathers = n > 1 and b.strides[-1] not in (0, 1) and m > tile.height
+    if packed := not tile.dots and (gathers or _is_scattered(b, b.strides[-2], m / tile.height)):
+        b, packing = _packed(b, tile.width)
+        kernels += packing
+    of_a, of_b = (x.stretched((*batch, *x.shape[-2:])).strides for x in (a, b))
+    strides = (*of_a[:-1], 0, of_a[-1]), (*of_b[:-2], 0, of_b[-1], of_b[-2]), *((*x.strides, 0) for x in places)
+    block = max(1, _BLOCK_BYTES // (k * tile.width * dtype.itemsize))
+    tasks = prod(batch) * ceil(m / tile.height) * ceil(ceil(n / tile.width) / block)
+    parts = parts_for(prod(batch) * (cycles + m * n * body.cost / min(tile.width, tile.lanes) / 2), tasks)
+    plan = Product(body, (*batch, m, n, k), strides, tile, packed, block, parts)
+    return [*kernels, Kernel(plan, [a, b, *places])]
+
+
+def is_product(var: Var) -> bool:
+    if var.op is not MATMUL or var.dtype not in FLOATS or not has_elements(*var.args):
+        return False
+    return all(x.dtype == var.dtype for x in var.args) and var.size * var.args[0].shape[-1] <= _MOST_MULTIPLICATIONS
+
+
+def product(var: Var, body: Body, places: list[Place], layout: Layout) -> list[Kernel]:
+    """Kernels that run `body` over `places`, the first of which is `var`, a product that is still to be computed."""
+    a, b = (layout[x] for x in var.args)
+    axes: list[int | None] = [*range(len(var.shape))]
+    if len(b.shape) == 1:
+        b, axes = b.axes([0, None]), [*axes, None]
+    if len(a.shape) == 1:
+        a, axes = a.axes([None, 0]), [*axes[:-1], None, axes[-1]]
+    _, turned, tile = _choose(a, b)
+    whole_vectors = not (turned or tile.dots)
+    if a.shape[-1] <= _LONGEST_SUM and (whole_vectors or var.size <= _ALWAYS_FUSED):
+        return _multiply(a, b, body, [place.axes(axes) for place in places[1:]])
+    kernels = _plain_product(a, b, layout[var].axes(axes))
+    others = [k for k, (value, _, _) in enumerate(body.results) if value]  # the product itself is stored already
+    places = places[: len(body.loads)] + [places[len(body.loads) + k] for k in others]
+    return kernels + (loop(body._replace(results=tuple(body.results[k] for k in others)), places) if body.lines else [])
+
+
+def _plain_product(a: Place, b: Place, result: Place) -> list[Kernel]:
+    dtype, k = result.root.dtype, a.shape[-1]
+    store = Body((dtype,), (), ((0, dtype, "="),))
+    if k <= _LONGEST_SUM:
+        return _multiply(a, b, store, [result])
+    size = next((n for n in range(_LONGEST_SUM // 2, _LONGEST_SUM // 8, -1) if k % n == 0), _LONGEST_SUM // 4)
+    a, b = (x.stretched((*result.shape[:-2], *x.shape[-2:])) for x in (a, b))
+    partials, kernels = whole(Var((ceil(k / size), *result.shape), dtype)), []
+    for first, count, terms in ((0, k // size, size), (k // size, 1, k % size)):
+        if terms:
+            pieces = a.cut(-1, first * size, terms, count), b.cut(-2, first * size, terms, count)
+            target = partials._replace(offset=first * result.root.size, shape=(count, *result.shape))
+            kernels += _multiply(*pieces, store, [target])
+    return kernels + move(result, partials, "sum")

@@ -1,49 +1,32 @@
 """The Python function that runs a scheduled program: runs of kernels, with NumPy calls between them."""
 
-from collections import defaultdict
+import textwrap
+from array import array
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
+from ...ops.products import MATMUL
 from .. import source
 from ..program import EXPECT, Program, Var
-from .buffers import Buffers
-from .fuse import Step, schedule
+from . import driver, machine, scans
+from .buffers import Buffers, share_scratch
+from .fuse import SCAN, Step, schedule
+from .kernel import Kernel, Plan, define
 from .layout import Layout
-from .loops import Kernel
-from .machine import Address, link
+
+_MOST_CALLS_LISTED = 200  # of one run
 
 
 def build(program: Program) -> tuple[Callable[..., Any], str]:
-    """The program as a Python function of its inputs, and the source of that function and its kernels."""
-    layout = Layout(program)
-    steps = schedule(program, layout)
-    if not steps or not any(step.kernels for step in steps):
+    layout = Layout()
+    steps = list(schedule(program, layout))
+    if not any(step.kernels or step.results[0].op is SCAN for step in steps):
         return source.build(program)
     return _Runner(program, layout, steps).build()
-
-
-def _share_scratch(steps: list[Step], layout: Layout, outputs: list[Var]) -> tuple[dict[Var, int], list[Var]]:
-    """A scratch buffer for each intermediate result. One is used again after the last step that reads it."""
-    last_read = {layout[arg].root: k for k, step in enumerate(steps) for var in step.results for arg in var.args}
-    slot_of: dict[Var, int] = {}
-    slots: list[Var] = []
-    free, freed_after = defaultdict(list), defaultdict(list)  # type: ignore[var-annotated]
-    skip = set(outputs)
-    for k, step in enumerate(steps):
-        written = {root for kernel in step.kernels for root, _ in kernel.pointers}
-        for var in [*step.results, *(space for kernel in step.kernels for space in kernel.workspace)]:
-            if var not in skip and var.dtype is not None and not var.weak and (var in written or not step.kernels):
-                if not (alike := free[var.shape, var.dtype]):
-                    alike.append(len(slots))
-                    slots.append(var)
-                slot_of[var] = alike.pop()
-                freed_after[last_read.get(var, k)].append(var)
-        for var in freed_after.pop(k, ()):
-            free[var.shape, var.dtype].append(slot_of[var])
-    return slot_of, slots
 
 
 class _Runner(source.Writer):
@@ -51,96 +34,139 @@ class _Runner(source.Writer):
         super().__init__()
         self.program, self.layout, self.steps = program, layout, steps
         self.code: list[str] = []
-        self.constants: list[Any] = []
+        self.listings: list[str] = []
+        self.module: dict[str, str] = {}
+        self.numbers: dict[Plan, int] = {}
+        self.constants: list[Any] = []  # the arrays whose addresses are in the tables
+        self.viewed: list[Var] = []  # those in scratch space that NumPy uses
+        self.scratch, self.status = self.fresh("scratch"), self.fresh("status")
+        self.recover = self.bind(driver.recover, "recover")
         self.outputs = [var for var in program.outputs if not var.weak]
-        slot_of, slots = _share_scratch(steps, layout, self.outputs)
-        self.buffers = self.bind(Buffers(slots, self.outputs), "buffers")
-        self.tuples = [self.fresh(name) for name in ("scratch", "outputs", "constants")]
-        self.paths: dict[Var, tuple[int, ...]] = {var: (0, slot) for var, slot in slot_of.items()}
-        self.paths |= {var: (1, k) for k, var in enumerate(self.outputs)}
-        self.text |= {var: f"{self.tuples[group]}[{k}]" for var, (group, k) in self.paths.items()}
         for var in program.inputs:
-            self.name(var)
+            name = self.name(var)
+            if not (var.shape or var.weak):  # perhaps a NumPy scalar
+                self.code.append(f"{name} = np.asarray({name})")
+        self.text |= {var: self.fresh(var.name or "output") for var in self.outputs}
+        in_python = (var for step in steps for var in step.results if var.weak or var.dtype is None)
+        self.offsets, self.size = share_scratch([*map(self.uses, steps)], {*self.text, *in_python})
+
+    def uses(self, step: Step) -> list[Var]:
+        if step.kernels is None:
+            return [*step.results, *(self.layout[arg].root for arg in step.results[0].args)]
+        return [place.root for kernel in step.kernels for place in kernel.places]
 
     def operand(self, var: Var) -> str:
         """A view has no buffer, so it is made in Python when a NumPy call first needs it."""
-        views = [var]
-        while views[-1] not in self.text and self.layout.is_view(views[-1]):
-            views.append(views[-1].args[0])
-        for view in reversed(views[:-1]):
-            expression = self.expression(view)
-            self.code.append(f"{self.name(view)} = {expression}")
+        views = []
+        while var not in self.text and self.layout[var].root is not var:
+            views.append(var)
+            var = var.args[0]
+        if var not in self.text and var in self.offsets:
+            self.viewed.append(var)
+            self.name(var)
+        for var in reversed(views):
+            expression = self.expression(var)
+            self.code.append(f"{self.name(var)} = {expression}")
         return super().operand(var)
 
     def numpy_call(self, var: Var) -> str:
-        assert var.op is not None
         if var.op is EXPECT:
             return self.check(var)
-        expression = self.expression(var)
-        if var not in self.paths:  # a Python number, or several results
+        if var.op is SCAN:
+            run, listing = scans.in_python(var, build)
+            name, args = self.bind(run, "scan"), ", ".join(map(self.operand, var.args))
+            self.listings.append(f"each step of {name}:\n{textwrap.indent(listing, '    ')}")
+            return f"{self.name(var)} = {name}({args})"
+        if var.weak or var.dtype is None:  # a Python number, or several results
+            expression = self.expression(var)
             return f"{self.name(var)} = {expression}"
-        target, name = self.text[var], var.op.name
-        if self.paths[var][0] == 1:
+        target = self.operand(var)
+        if var not in self.offsets:
             self.code.append(f"{target}.setflags(True)")  # an eager optimiser may have locked it meanwhile
-        if (
-            name == "matmul"
-            and not var.op.custom
-            and len(var.shape) == 2
-            and len(var.args[0].shape) == len(var.args[1].shape)
-        ):
-            name = "dot"  # which has less overhead
-        elif var.op.custom or not isinstance(getattr(np, name, None), np.ufunc) or not var.shape:
-            return f"{target}[...] = {expression}"
-        return f"np.{name}({', '.join(map(self.operand, var.args))}, out={target})"
+        if var.op is MATMUL:
+            return f"np.matmul({', '.join(map(self.operand, var.args))}, out={target})"
+        return f"{target}[...] = {self.expression(var)}"
 
-    def address(self, root: Var, offset: int, passed: dict[Var, int]) -> Address:
-        if root.value is not None and root not in self.paths:
-            self.paths[root] = (2, len(self.constants))
-            self.constants.append(np.asarray(root.value, order="C"))
-        path = self.paths.get(root) or (passed.setdefault(root, len(self.tuples) + len(passed)),)
-        return path, root.weak and root.value is None, offset * root.dtype.itemsize
+    def number(self, kernel: Kernel) -> int:
+        """Equal plans share one number, and one function in the module."""
+        number = self.numbers.get(kernel.plan)
+        if number is None:
+            number = self.numbers[kernel.plan] = len(self.numbers)
+            define(self.module, kernel.plan, len(kernel.places), f"kernel{number}")
+            head = f"kernel{number}({', '.join(f'p{k}: {x.root.dtype}' for k, x in enumerate(kernel.places))}):"
+            self.listings.append("\n    ".join([head, *kernel.plan.show()]) + "\n")
+        return number
+
+    def run(self, name: str, kernels: list[Kernel]) -> tuple[Any, list[int]]:
+        """Write the call of a run. Gives its table, and the cells in it that hold a kernel's number for its address."""
+        roots = dict.fromkeys([x.root for kernel in kernels for x in kernel.places if x.root not in self.offsets])
+        passed = sorted((root for root in roots if root.value is None), key=lambda root: not root.weak)
+        bases = {root: (k, 0) for k, root in enumerate(passed, 1)}
+        for root in roots.keys() - passed:
+            self.constants.append(np.asarray(root.value, root.dtype, order="C"))
+            bases[root] = (0, self.constants[-1].ctypes.data)
+        table = array("q", [sum(root.weak for root in passed), max(len(kernel.places) for kernel in kernels)])
+        cells = []
+        for kernel in kernels:
+            cells.append(len(table))
+            table.extend((self.number(kernel), kernel.length, kernel.plan.parts, len(kernel.places)))
+            for root, offset, _, _ in kernel.places:
+                argument, start = bases.get(root) or (len(passed) + 1, self.offsets[root])
+                table.extend((argument, start + offset * root.dtype.itemsize))
+        table.append(0)
+
+        self.code.append(f"# kernels in {name}:")
+        self.code += [f"#   {self.show_call(kernel)}" for kernel in kernels[:_MOST_CALLS_LISTED]]
+        if len(kernels) > _MOST_CALLS_LISTED:
+            self.code.append(f"#   and {len(kernels) - _MOST_CALLS_LISTED:,} more")
+        # A power of a negative float is complex, and must not pass for a float.
+        texts = [f"float({self.text[x]})" if x.weak and x.op else self.text[x] for x in passed]
+        args = ", ".join([*texts, self.scratch])
+        self.code += [f"if {self.status} := {name}({args}):", f"    {self.recover}({self.status}, {name}, {args})"]
+        return np.frombuffer(table, np.int64), cells
+
+    def show_call(self, kernel: Kernel) -> str:
+        names = []
+        for root, offset, _, _ in kernel.places:
+            if root.value is not None:
+                name = "constant" if root.shape else str(root.value)
+            else:
+                name = f"at{self.offsets[root]}" if root in self.offsets else self.text[root]
+            names.append(f"{name} + {offset}" if offset else name)
+        length = f", length={kernel.length}" if kernel.length else ""
+        return f"kernel{self.numbers[kernel.plan]}({', '.join(names)}{length})"
+
+    def with_buffers(self, lines: list[str]) -> list[str]:
+        """A call has its buffers to itself. One that fails does not put them back, and the next makes new ones."""
+        outputs, viewed = ([Var(x.shape, x.dtype) for x in xs] for xs in (self.outputs, self.viewed))  # without history
+        new = partial(Buffers, self.size, viewed, [self.offsets[x] for x in self.viewed], outputs)
+        buffers, spare = self.fresh("buffers"), self.bind([], "spare")
+        head = [
+            f"try: {buffers} = {spare}.pop()",
+            f"except IndexError: {buffers} = {self.bind(new, 'Buffers')}()",
+            f"{self.scratch} = {buffers}.scratch",
+            f"[{', '.join(self.text[x] for x in self.outputs)}] = {buffers}.outputs()",
+        ]
+        if viewed:
+            head.append(f"[{', '.join(self.text[x] for x in self.viewed)}] = {buffers}.views")
+        return [*head, *lines, f"{spare}.append({buffers})"]
 
     def build(self) -> tuple[Callable[..., Any], str]:
-        scratch, outputs, constants = self.tuples
-        runs: dict[str, list[tuple[Kernel, list[Address]]]] = {}
-        numbers: dict[str, int] = {}  # of the distinct kernels, by source
-        pointed_at = {root for step in self.steps for kernel in step.kernels for root, _ in kernel.pointers}
-        for var in self.program.inputs:
-            if var in pointed_at and not var.weak:
-                convert = self.bind_once(np.ascontiguousarray if var.shape else np.asarray)
-                self.code.append(f"{self.text[var]} = {convert}({self.text[var]})")
-        self.code.append(f"{scratch}, {outputs} = {self.buffers}.take()")
-        for native, steps in groupby(self.steps, lambda step: bool(step.kernels)):
-            if not native:
-                for step in steps:
-                    self.code.append(self.numpy_call(step.results[0]))
-                continue
-            name, passed = self.fresh("run"), {}  # type: ignore[var-annotated]
-            kernels = [kernel for step in steps for kernel in step.kernels]
-            runs[name] = [
-                (kernel, [self.address(*pointer, passed) for pointer in kernel.pointers]) for kernel in kernels
-            ]
-            self.code.append(f"# kernels {', '.join(str(numbers.setdefault(k.source, len(numbers))) for k in kernels)}")
-            arguments = ", ".join([*self.tuples, *map(self.operand, passed)])
-            self.code.append(f"if {name}(({arguments})): raise ValueError('an input fails a check')")
-        results = (
-            f"*{outputs}"
-            if self.outputs == self.program.outputs
-            else ", ".join(map(self.operand, self.program.outputs))
-        )
-        kept = self.fresh("results")  # taken before the buffers go back, or another thread would find them idle
-        self.code.append(f"{kept} = [{results}]")
-        self.code.append(
-            f"{self.buffers}.spare_scratch.append({scratch}); {self.buffers}.spare_outputs.append({outputs})"
-        )
-        self.namespace[constants] = tuple(self.constants)
-        self.namespace.update(zip(runs, link(list(runs.values())), strict=True))
-        function, listing = self.function(self.program, self.code, kept)
-        return function, "\n\n".join(
-            [listing, *(text.replace("kernel", f"kernel{k}", 1) + "\n" for text, k in numbers.items())]
-        )
+        runs = {}
+        for in_numpy, steps in groupby(self.steps, lambda step: step.kernels is None):
+            if in_numpy:
+                for var in (var for step in steps for var in step.results):
+                    self.code.append(self.numpy_call(var))
+            elif kernels := [kernel for step in steps for kernel in step.kernels or ()]:
+                name = self.fresh("run")
+                runs[name] = self.run(name, kernels)
+        with machine.lock:
+            driver.start()
+        engine, addresses = machine.load(self.module, [f"kernel{k}" for k in self.numbers.values()])
+        for name, (table, cells) in runs.items():
+            table[cells] = np.array(addresses)[table[cells]]
+            self.namespace[name] = driver.function(table, engine, self.constants)
 
-    def bind_once(self, function: Any) -> str:
-        name = f"_{function.__name__}"  # no variable's name starts with an underscore
-        self.namespace[name] = function
-        return name
+        results = f"[{', '.join(map(self.operand, self.program.outputs))}]"
+        function, listing = self.function(self.program, self.with_buffers(self.code), results)
+        return function, "\n".join([listing, *self.listings])

@@ -1,0 +1,161 @@
+"""Ops that move elements about: copies, joins, indexing by arrays, and writing or adding at an index."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ops.index import ARRAY, INDEX, SCATTER, pieces_of
+from ...ops.shape import CONCATENATE, RESHAPE
+from ..program import Var
+from . import ir
+from .formulas import has_elements, ufunc_formula
+from .kernel import Body, Kernel, Plan, show_element, show_loops
+from .layout import Layout, Place, whole
+from .loops import Axis, loop, merged, move
+
+PUT = None
+Box = list[range]  # of positions along each axis
+
+_BOXES_FROM, _MOST_BOXES = 2**14, 32  # elements in a sum of slices, and slices in it
+
+
+class Pick(NamedTuple):
+    """Loops over arrays of indices, and moves the row of a table that they name. Each index is checked."""
+
+    row: Plan
+    table: int  # which of the row's two pointers it is
+    axes: tuple[Axis, ...]  # with the strides of the other pointer, and then of each array
+    dtypes: tuple[ir.DType, ...]  # in the same order
+    indexed: tuple[tuple[int, int], ...]  # the length and the stride of the table's axis, for each array
+    parts: int = 1
+
+    def write(self, f: ir.Function, pointers: list[ir.Value], length: ir.Value, part: ir.Value) -> None:
+        table, *others = pointers
+        with ExitStack() as loops:
+            for axis in self.axes:
+                i = loops.enter_context(f.loop(axis.length))
+                others = [p.at(i, s * x.itemsize) for p, s, x in zip(others, axis.strides, self.dtypes, strict=True)]
+            for array, dtype, (n, stride) in zip(others[1:], self.dtypes[1:], self.indexed, strict=True):
+                index = array.load(dtype).astype(ir.INDEX)
+                f.fail_if((index < -n) | (index >= n))
+                table = table.at((index < 0).select(index + n, index), stride * self.dtypes[0].itemsize)
+            self.row.write(f, [others[0], table] if self.table else [table, others[0]], length, part)
+
+    def show(self) -> Iterator[str]:
+        other, *arrays = (show_element(k + 1, tuple(x.strides[k] for x in self.axes)) for k in range(len(self.dtypes)))
+        rows = [f"p0[{', '.join(arrays)}]", other]
+        yield show_loops([axis.length for axis in self.axes], 1, "each index is checked")
+        yield f"    with p{self.table} at {rows[0]}, p{1 - self.table} at {rows[1]}:"
+        yield from (f"        {line}" for line in self.row.show())
+
+
+def _pick(
+    table: Place, template: Any, arrays: Sequence[Var], rows: Place, action: str, layout: Layout
+) -> Kernel | None:
+    """Read `table[index]` into `rows` if there is no action, and otherwise write or add `rows` to it."""
+    first = template.index(ARRAY)
+    stop = first + len(arrays)
+    others = (*template[:first], *template[stop:])
+    if not all(x.dtype.kind in "iu" and x.dtype != "uint64" for x in arrays):
+        return None
+    if not all(item is ... or isinstance(item, slice) for item in others):  # NumPy would move the indexed axes
+        return None
+    table = layout.indexed(table, tuple(slice(None) if item is ARRAY else item for item in template))
+    if ... in template[:first]:
+        first += len(table.shape) - len(template)
+    by_arrays = range(first, first + len(arrays))
+    by_indices = range(first, by_arrays.stop + len(rows.shape) - len(table.shape))
+    of_table = table.axes(k for k in range(len(table.shape)) if k not in by_arrays)
+    of_rows = rows.axes(k for k in range(len(rows.shape)) if k not in by_indices)
+    [row] = move(of_table, of_rows, action, alone=True) if action else move(of_rows, of_table, alone=True)
+    rows = rows.axes(by_indices)
+    places = [rows, *(layout[x].stretched(rows.shape) for x in arrays)]
+    axes, dtypes = merged(rows.shape, [x.strides for x in places]), tuple(x.root.dtype for x in places)
+    indexed = tuple((table.shape[k], table.strides[k]) for k in by_arrays)
+    return Kernel(Pick(row.plan, int(bool(action)), tuple(axes), dtypes, indexed), [table, *places], row.length)
+
+
+def _write_pieces(var: Var, start: Var, pieces: Sequence[Var], action: str, layout: Layout) -> list[Kernel] | None:
+    target = layout[var]
+    kernels = move(target, layout[start])
+    for template, x, arrays in pieces_of(pieces, var.static["templates"]):
+        if not arrays:
+            kernels += move(layout.indexed(target, template), layout[x], action)
+        elif x.dtype == var.dtype and (kernel := _pick(target, template, arrays, layout[x], action, layout)):
+            kernels.append(kernel)
+        else:
+            return None
+    return kernels
+
+
+def _overlap(*boxes: Box) -> Box:
+    return [range(max(r.start for r in sides), min(r.stop for r in sides)) for sides in zip(*boxes, strict=True)]
+
+
+def _add_boxes(var: Var, layout: Layout) -> list[Kernel] | None:
+    """A large sum of slices that mostly overlap, as in a stencil's gradient: one pass there, and then the edges."""
+    if var.size < _BOXES_FROM or len(var.args) > _MOST_BOXES or any(ARRAY in x for x in var.static["templates"]):
+        return None
+    target, everything = layout[var], [*map(range, var.shape)]
+    regions = [layout.indexed(target, template) for template in var.static["templates"]]
+    if any(x.strides != target.strides for x in regions):
+        return None
+    starts = [np.unravel_index(x.offset, var.shape) for x in regions]
+    boxes = [
+        [range(k, k + n) for k, n in zip(start, x.shape, strict=True)] for start, x in zip(starts, regions, strict=True)
+    ]
+    core = _overlap(*boxes)
+    if 2 * prod(map(len, core)) < var.size:
+        return None
+
+    def part(place: Place, box: Box, wanted: Box) -> Place:
+        offset = sum((to.start - at.start) * stride for at, to, stride in zip(box, wanted, place.strides, strict=True))
+        return place._replace(offset=place.offset + offset, shape=tuple(map(len, wanted)))
+
+    zero = whole(_zero(var.dtype)).stretched(var.shape)
+    terms = [
+        (zero, everything),
+        *((layout[x].stretched(r.shape), box) for x, r, box in zip(var.args, regions, boxes, strict=True)),
+    ]
+    add, n = ufunc_formula(np.add, var.dtype, var.dtype), len(terms)
+    assert add is not None
+    lines = tuple((add, (n + k - 2 if k > 1 else 0, k)) for k in range(1, n))
+    body = Body(tuple(x.root.dtype for x, _ in terms), lines, ((2 * n - 2, var.dtype, "="),))
+    kernels = loop(body, [part(*term, core) for term in (*terms, (target, everything))])
+    for axis, side in enumerate(core):
+        for edge in (range(side.start), range(side.stop, var.shape[axis])):
+            for place, box in terms:
+                both = _overlap(box, [*core[:axis], edge, *everything[axis + 1 :]])
+                kernels += move(part(target, everything, both), part(place, box, both), "=" if place is zero else "+=")
+    return kernels
+
+
+def moves(var: Var, layout: Layout) -> list[Kernel] | None:
+    """The kernels of such an op; None if it is another one, or is left to NumPy."""
+    op, args = var.op, var.args
+    if var.weak or not has_elements(var, *args):
+        return None
+    if op is RESHAPE:  # one that cannot be a view
+        return move(whole(var, args[0].shape), layout[args[0]])
+    if op is CONCATENATE:
+        kernels, start, axis = [], 0, var.static["axis"]
+        for piece in args:
+            target = layout[var]._replace(offset=start * layout[var].strides[axis], shape=piece.shape)
+            kernels += move(target, layout[piece])
+            start += piece.shape[axis]
+        return kernels
+    if op is INDEX:
+        kernel = _pick(layout[args[0]], var.static["template"], args[1:], layout[var], "", layout)
+        return [kernel] if kernel else None
+    if op is SCATTER and var.dtype.kind == "f":
+        return _add_boxes(var, layout) or _write_pieces(var, _zero(var.dtype), args, "+=", layout)
+    return _write_pieces(var, args[0], args[1:], "=", layout) if op is PUT else None
+
+
+@cache
+def _zero(dtype: ir.DType) -> Var:
+    return Var((), dtype, value=dtype.type(0))
