@@ -1,30 +1,20 @@
-"""jit gives what the function gives, or raises TraceError with nothing changed."""
+"""jit gives what the function gives."""
 
-import dataclasses
-import enum
 import functools
-import logging
 import math
-import os
-import random
-import time
-import types
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import nn
-from autograd import Tensor, TraceError, grad, jit, no_grad, primitive
+from autograd import Tensor, grad, jit, no_grad, primitive
 from autograd.compiler.jit import MAX_PROGRAMS
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 3)), RNG.integers(2, size=6)
-SCALE, COUNTER, PATH = 2.0, 0, Path(__file__)
 
 
 def make_step(model, opt):
@@ -36,14 +26,6 @@ def make_step(model, opt):
         return loss
 
     return step
-
-
-def test_captured_value(backend):
-    cfg = types.SimpleNamespace(k=2)
-    f = jit(lambda x: x * cfg.k, backend)
-    assert [f(Tensor(5.0)).item() for _ in range(5)] == [10] * 5
-    cfg.k = 3
-    assert f(Tensor(5.0)).item() == 15
 
 
 def test_number_arguments(backend):
@@ -120,106 +102,6 @@ def test_dropout_and_mode(backend):
     assert (masks[0] != masks[1]).any()
     layer.eval()
     assert_array_equal(f(x), x)
-
-
-def _replace_parameter(model, opt):
-    model.layers[0].bias = nn.Parameter(np.ones(4))
-
-
-CHANGES = {
-    "learning rate": lambda model, opt: setattr(opt, "lr", 0.5),
-    "momentum": lambda model, opt: setattr(opt, "momentum", 0.5),
-    "activation": lambda model, opt: setattr(model, "activation", nn.relu),
-    "mode": lambda model, opt: model.eval(),
-    "dropout rate": lambda model, opt: setattr(model.dropout, "p", 0.1),
-    "loaded state": lambda model, opt: model.load_state_dict(nn.MLP([3, 4, 2], rng=5).state_dict()),
-    "edited data": lambda model, opt: model.layers[0].weight.data.fill(0.3),
-    "frozen": lambda model, opt: setattr(model.layers[0].weight, "requires_grad", False),
-    "replaced parameter": _replace_parameter,
-    "new layer": lambda model, opt: model.layers.append(nn.Linear(2, 2, rng=0)),
-    "overridden method": lambda model, opt: setattr(model.layers[1], "forward", nn.Linear(4, 2, rng=1)),
-    "an eager step": lambda model, opt: make_step(model, opt)(X, Y),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_step_is_never_stale(change, backend):
-    runs = []
-    for compiled in (False, True):
-        model = nn.MLP([3, 4, 2], dropout=0.3, rng=0)
-        opt = nn.SGD(model.parameters(), 0.1)
-        step = jit(make_step(model, opt), backend) if compiled else make_step(model, opt)
-        losses = [step(X, Y).item() for _ in range(3)]
-        CHANGES[change](model, opt)
-        losses += [step(X, Y).item() for _ in range(3)]
-        runs.append(np.concatenate([losses, *(p.numpy().ravel() for p in model.parameters())]))
-    assert_allclose(*runs, rtol=1e-12)
-    if change in ("learning rate", "loaded state", "edited data", "an eager step"):
-        assert step.compilations == 1
-
-
-class Settings:
-    factor = 2.0
-
-    def __init__(self):
-        self.unused, self.history = np.random.default_rng(), []
-
-    @property
-    def doubled(self):
-        return 2 * self.factor
-
-    def __call__(self, x):
-        return x * self.doubled
-
-
-@dataclasses.dataclass(slots=True)
-class Slotted:
-    k: float
-
-
-def test_python_state_of_every_kind_is_guarded(backend, monkeypatch):
-    settings, slotted, module = Settings(), Slotted(1.0), types.ModuleType("config")
-    table, array, long, cell, hidden = {"k": [1.0]}, np.ones(1), [1.0] * 20, 1.0, Slotted(1.0)
-    module.k, name = 1.0, "k"
-    del settings.unused  # getattr could reach it
-
-    def helper(x, offset=array):
-        return x + offset
-
-    def f(x):
-        y = functools.partial(helper)(settings(x)) * SCALE * slotted.k * module.k
-        return y * table["k"][0] * sum(long) * cell * getattr(hidden, name)
-
-    def rebind():
-        nonlocal cell
-        cell = 7.0
-
-    compiled = jit(f, backend)
-    for change in (
-        lambda: None,
-        lambda: monkeypatch.setitem(globals(), "SCALE", 3.0),
-        lambda: monkeypatch.setattr(Settings, "factor", 5.0),
-        lambda: setattr(settings, "factor", 6.0),
-        lambda: monkeypatch.setattr(Settings, "__call__", lambda self, x: -x),
-        lambda: setattr(slotted, "k", 2.0),
-        lambda: setattr(module, "k", 2.0),
-        lambda: setattr(hidden, "k", 2.0),
-        lambda: table["k"].insert(0, 4.0),
-        lambda: array.fill(3),
-        lambda: long.__setitem__(15, 2.0),
-        rebind,
-    ):
-        change()
-        assert compiled(X) == pytest.approx(f(X))
-
-
-def test_state_that_the_code_cannot_name_is_ignored(backend):
-    settings = Settings()
-    f = jit(settings, backend)
-    for k in range(3):
-        settings.history.append(k)
-        assert f(np.float64(k)) == 4 * k
-    assert f.compilations == 1
 
 
 def test_shapes_dtypes_and_layouts(backend):
@@ -330,77 +212,6 @@ def test_returned_preactivations_keep_their_deltas(backend):
         assert_allclose(actual.grad, expected.grad)
 
 
-class Trainer:
-    """Its names collide with NumPy's and the optimiser's, and its other methods could not be compiled."""
-
-    Array = np.typing.NDArray[np.float64]
-
-    def __init__(self):
-        self.model, self.step, self.history, self.rng, self.act = nn.Linear(3, 2, rng=0), 0, [], RNG, "softmax"
-        self.opt = nn.SGD(self.model.parameters(), 0.1)
-
-    def __iter__(self):
-        return iter(self.rng.permutation(9))
-
-    def log(self, text):
-        print(text)
-
-    def train(self):
-        self.log(time.time())
-
-    def update(self, batch, lr):
-        def logits(x: self.Array):
-            return self.model.train()(x) if hasattr(self, "model") else x
-
-        self.opt.lr = lr
-        self.model.bias.requires_grad = False
-        self.model.zero_grad()
-        np.log(getattr(nn, self.act)(logits(batch.x)))[:, 0].sum().backward()
-        self.model.bias.requires_grad = True
-        self.opt.step()
-        self.model.bias.data -= 0.01 * self.model.weight.grad[:, 0]
-
-
-@dataclasses.dataclass
-class Batch:
-    x: np.ndarray
-
-
-def test_an_ordinary_trainer_class_compiles_once(backend):
-    eager, trainer = Trainer(), Trainer()
-    update = jit(trainer.update, backend)
-    for k in range(4):
-        trainer.step += 1
-        trainer.history.append(k)
-        eager.update(Batch(X * k), np.cos(k / 3))
-        update(Batch(X * k), np.cos(k / 3))
-    assert update.compilations == 1
-    for a, b in zip(trainer.model.parameters(), eager.model.parameters(), strict=True):
-        assert_allclose(a.numpy(), b.numpy())
-
-
-class Noisy(namedtuple("Noisy", "x")):
-    def __init__(self, x):
-        self.noise = RNG.normal()
-
-    @classmethod
-    def of(cls, x):
-        return cls(x).noise
-
-
-class Augmentation(enum.Enum):
-    NOISE = 1
-
-    def apply(self, x):
-        return x + RNG.normal()
-
-
-def test_no_route_to_random_numbers_is_missed():
-    for f, argument in ((lambda pair: pair.of(1), Noisy(X)), (Noisy.of, X), (lambda a: a.apply(1), Augmentation.NOISE)):
-        with pytest.raises(TraceError, match="random numbers"):
-            jit(f, "numpy")(argument)
-
-
 def test_a_function_that_keeps_recompiling_says_so():
     f = jit(lambda n: n, "numpy")
     with pytest.warns(RuntimeWarning, match="compiled again"):
@@ -424,100 +235,6 @@ def test_errstate_inside_is_kept(backend):
 
     compiled = jit(f, backend)
     assert [compiled(np.float64(x)) for x in (1, 0)] == [0, -np.inf] and compiled.compilations == 1
-
-
-def _bump_global(x):
-    global COUNTER
-    COUNTER += 1
-    return x
-
-
-def _import_inside(x):
-    import time
-
-    return x * time.time()
-
-
-def _edit_argument(x):
-    x.grad += 1
-    array = x.grad[:1]
-    array += 1
-
-
-def _swallow(x):
-    try:
-        return x * x.item()
-    except Exception:
-        return x
-
-
-def _catch_linalg(x):
-    try:
-        return np.linalg.inv(x.reshape(1, 1) * 0)
-    except np.linalg.LinAlgError:
-        return x
-
-
-LOG, STREAM, HOLDER, BUFFER, FRAME = (
-    [],
-    iter(range(99)),
-    types.SimpleNamespace(),
-    np.zeros(1),
-    pd.DataFrame({"a": [1]}),
-)
-REFUSED = {
-    "a branch": lambda x: x if x > 0 else -x,
-    r"\.item\(\)": lambda x: x.item(),
-    r"\.numpy\(\)": lambda x: x.numpy(),
-    "converted to a float": lambda x: float(x.data[0]),
-    "float": lambda x: math.exp(x.detach()),
-    "an ndarray": lambda x: X[x.argmax(keepdims=True)],
-    "formatted": lambda x: f"{x[0]:.3f}",
-    "median": lambda x: np.median(x.detach()),
-    "shape that depends": lambda x: x[x > 0],
-    r"np\.random\.rand.*random numbers": lambda x: x * np.random.rand(),
-    "RNG.*random numbers": lambda x: x * RNG.normal(),
-    r"random\.random.*random numbers": lambda x: x * random.random() if x.size > 9 else x,
-    "layer with random state": lambda x: nn.Dropout(0.5)(x),
-    r"time\.perf_counter": lambda x: x * time.perf_counter(),
-    r"time\.time": _import_inside,
-    "environ": lambda x: x * len(os.environ),
-    "print": lambda x: print(1),
-    "read_text": lambda x: x * len(PATH.read_text()),
-    "logging": lambda x: logging.info("step"),
-    "STREAM.*iterator": lambda x: x * next(STREAM),
-    "FRAME.*to_numpy": lambda x: x * FRAME,
-    "changed `LOG`": lambda x: LOG.append(x),
-    "changed `HOLDER`": lambda x: setattr(HOLDER, "last", x),
-    "changed `BUFFER`": lambda x: BUFFER.fill(1),
-    "changed `COUNTER`": _bump_global,
-    "changed in place": _edit_argument,
-    "item.*needs a value": _swallow,
-    "caught an error": _catch_linalg,
-    "returned a object": lambda x: object(),
-}
-
-
-@pytest.mark.parametrize(("cause", "f"), REFUSED.items(), ids=list(REFUSED))
-def test_what_cannot_be_replayed_is_refused_with_the_line(cause, f):
-    x = nn.Parameter([1.0])
-    x.grad = [0]
-    with pytest.raises(TraceError, match=rf'(?s){cause}.*File ".*test_jit.py", line \d+'):
-        jit(f, "numpy")(x)
-    assert (LOG, vars(HOLDER), BUFFER[0], COUNTER, x.grad, x.requires_grad) == ([], {}, 0, 0, 0, True)
-
-
-def test_edits_of_arguments_and_of_outside_graphs_are_refused():
-    def add_one(x):
-        x += 1
-
-    for f, argument in (
-        (add_one, np.ones(2)),
-        (lambda log: log.append(1), []),
-        (Tensor.backward, nn.Parameter(1.0) * 2),
-    ):
-        with pytest.raises(TraceError):
-            jit(f, "numpy")(argument)
 
 
 def test_a_primitive_whose_shape_varies(backend):

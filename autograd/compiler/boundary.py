@@ -11,7 +11,7 @@ from ..core.mode import TraceError
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
 from ..transforms.tree import leaves, rebuild, tree_map
-from .guards.undo import is_value
+from .guards.slots import is_value
 from .program import Var
 from .trace import Double, Trace, Traced
 

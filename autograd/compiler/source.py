@@ -42,7 +42,7 @@ def literal(value: Any) -> str:
 
 def define_function(source: str, name: str, namespace: dict[str, Any]) -> Any:
     exec(compile(source, f"<jit {name}>", "exec"), namespace)
-    return namespace[name]
+    return namespace.pop(name)  # or it would be a cycle, which holds its arrays until the collector runs
 
 
 class Writer:

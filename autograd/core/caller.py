@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 OUR_PACKAGES = frozenset({"autograd", "nn"})
+_NOT_THE_USERS = OUR_PACKAGES | {"numpy", "scipy", "contextlib"}
 
 
 def package_of(module: str | None) -> str:
@@ -15,9 +16,9 @@ def package_of(module: str | None) -> str:
 
 
 def user_position() -> tuple[str, int]:
-    """The file and line of the innermost frame that is neither ours nor NumPy's."""
+    """The file and line of the innermost frame that is not ours, NumPy's or SciPy's."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and package_of(frame.f_globals.get("__name__")) in {*OUR_PACKAGES, "numpy", "contextlib"}:
+    while frame.f_back and package_of(frame.f_globals.get("__name__")) in _NOT_THE_USERS:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 
@@ -34,3 +35,11 @@ def argument_names(f: Callable[..., Any], count: int) -> list[str]:
         return [f"x{k}" for k in range(count)]
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return names[:count] + [f"x{k}" for k in range(len(names), count)]
+
+
+def importable_name(f: Any) -> str | None:
+    """The name under which a wrapper has taken its function's place in a module, so that pickle can find it."""
+    name, found = getattr(f, "__qualname__", ""), sys.modules.get(f.__module__)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return name if found is f else None

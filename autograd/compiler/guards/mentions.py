@@ -1,87 +1,153 @@
-"""The names that some code mentions, read from its bytecode."""
+"""The names that some code mentions, and what it takes from each, read from its bytecode."""
 
 import dis
-import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...core.caller import user_position
-from .purity import is_pure
+from .purity import is_library
 
-# Code that uses one of these can read attributes that it does not name.
-_BY_STRING = {"getattr", "hasattr", "setattr"}
-_REFLECTION = {"vars", "__dict__", "__getattribute__", "attrgetter", "methodcaller", "asdict", "astuple", "deepcopy"}
-_REFLECTION |= {"replace", "copy", "dataclasses"}
+# A variable or attribute is named by a string, and the item `x[key]` by `(key,)`. None is the thing as a whole.
+Name = str | tuple[Any] | None
 
-
-class Mentions:
-    def __init__(self) -> None:
-        self.attributes: set[str] = set()  # read or written, on objects of any kind
-        self.methods: set[str] = set()  # called, as in `x.name(...)`
-        self.reflects = False
-        self._positions: dict[str | None, tuple[str, int]] = {}  # None is where the first code starts
-        self._after: defaultdict[str, set[str | None]] = defaultdict(set)  # x -> each y of `x.y`; None for `x` alone
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._positions
-
-    def position(self, path: str) -> tuple[str, int]:
-        """The line that mentions, or better assigns, the last name in a path such as `self.log[0]`."""
-        names = [None, *(name for name in re.findall(r"\w+", path) if name in self)]
-        return self._positions.get(names[-1]) or user_position()
-
-    def uses(self, path: str) -> set[str] | None:
-        """The attributes taken from the last name in a path, or None if it is also passed around whole."""
-        after = self._after.get(path.rpartition(".")[2], {None})
-        return None if None in after else {name for name in after if name}
-
-    def read(self, code: CodeType, scope: dict[str, Any]) -> Iterator[tuple[str, bool]]:
-        """Take in a function's code and the code nested in it. Yields (global name or module, is an import)."""
-        self._positions.setdefault(None, (code.co_filename, code.co_firstlineno))
-        steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
-        previous, in_module = None, False
-        for k, step in enumerate(steps):
-            kind, name = step.opname, step.argval
-            is_attribute = _is_attribute(step)
-            if previous is not None:
-                self._after[previous].add(name if is_attribute else None)
-            previous = None
-            self.reflects |= kind == "MATCH_CLASS"
-            if isinstance(name, CodeType):
-                yield from self.read(name, scope)
-            if not (is_attribute or kind.endswith(("GLOBAL", "DEREF", "_NAME"))):
-                in_module = False
-                continue
-            previous = name
-            if kind.startswith("STORE") or name not in self:
-                self._positions[name] = code.co_filename, getattr(step.positions, "lineno", 0) or 0
-            if name in _BY_STRING:
-                self._read_string_access(steps[k + 1 : k + 9], scope)
-            self.reflects |= name in _REFLECTION and not (is_attribute and name in ("copy", "replace"))
-            if is_attribute and not in_module:  # `np.log` says nothing of `self.log`
-                (self.methods if "METHOD" in kind or "NULL|self" in step.argrepr else self.attributes).add(name)
-            elif not is_attribute:
-                in_module = kind == "LOAD_GLOBAL" and _is_library(scope.get(name))
-                if not kind.endswith("DEREF"):
-                    yield name, kind == "IMPORT_NAME"
-
-    def _read_string_access(self, steps: list[dis.Instruction], scope: dict[str, Any]) -> None:
-        """`getattr(x.y, "name")` mentions one attribute. With any other name, it could be any."""
-        name, after = [*(step for step in steps[1:] if not _is_attribute(step)), *steps[:1] * 2][:2]
-        ends = "CALL" in after.opname or (
-            after.opname.startswith("LOAD") and isinstance(after.argval, (int, float, type(None)))
-        )
-        if name.opname == "LOAD_CONST" and isinstance(name.argval, str) and ends:
-            self.attributes.add(name.argval)
-        elif not (steps[0].opname == "LOAD_GLOBAL" and _is_library(scope.get(steps[0].argval))):
-            self.reflects = True
+BY_STRING = {"getattr", "hasattr", "setattr", "delattr"}
+REFLECTION = {"vars", "dir", "locals", "attrgetter", "methodcaller", "asdict", "astuple"}
+_REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__", "__getstate__", "__reduce__"}
+_REFLECTIVE_ATTRIBUTES |= {"__reduce_ex__", "format", "format_map"}
+_LOADS = ("global", "variable", "constant")
+_COMPARISONS = {"COMPARE_OP", "CONTAINS_OP", "FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE"}
+_ORDERS = ("<", "<=", ">", ">=")
+_SUBSCRIPT = [(op.opname, op.arg) for op in dis.get_instructions(lambda x: x[0])][-2]  # it varies with the version
 
 
-def _is_attribute(step: dis.Instruction) -> bool:
-    return step.opname.endswith(("_ATTR", "LOAD_METHOD", "IMPORT_FROM"))
+class Step(NamedTuple):
+    """An instruction, in words that hold for every version of Python."""
+
+    kind: str
+    value: Any = None
+    line: int = 0
+    writes: bool = False
+
+
+def _kind(op: dis.Instruction, code: CodeType) -> str:
+    if op.opname == "LOAD_METHOD" or (op.opname == "LOAD_ATTR" and sys.version_info >= (3, 12) and (op.arg or 0) & 1):
+        return "method"
+    if op.opcode in dis.hasname and op.opname != "IMPORT_NAME":
+        return "global" if "GLOBAL" in op.opname or "NAME" in op.opname else "attribute"
+    if "DEREF" in op.opname or ("FAST" in op.opname and op.argval not in code.co_cellvars + code.co_freevars):
+        return "variable"
+    if op.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        return "constant"
+    return "subscript" if (op.opname, op.arg) == _SUBSCRIPT else op.opname
+
+
+@lru_cache(maxsize=512)
+def _steps(code: CodeType, identity: int) -> list[Step]:
+    """Code objects can be equal and yet hold different nested ones, so their identity is part of the key."""
+    steps = []
+    for op in dis.get_instructions(code):
+        kind, line = _kind(op, code), getattr(op.positions, "lineno", None) or code.co_firstlineno
+        if kind == "variable" and isinstance(op.argval, tuple):  # two instructions in one
+            steps += [Step(kind, name, line) for name in op.argval]
+        elif kind not in ("EXTENDED_ARG", "PUSH_NULL", "PRECALL"):
+            writes = op.opname.startswith(("STORE", "DELETE")) and "FAST" not in op.opname
+            steps.append(Step(kind, op.argval, line, writes))
+    return [*steps, Step("end"), Step("end")]
+
+
+def _simple_call(steps: list[Step], start: int) -> tuple[list[list[Step]], Step]:
+    """The arguments from `start` on, if each is like `"k"` or `a.b.c`, and the step after the call."""
+    arguments: list[list[Step]] = []
+    while steps[start].kind in _LOADS or (arguments and steps[start].kind == "attribute"):
+        if steps[start].kind in _LOADS:
+            arguments.append([])
+        arguments[-1].append(steps[start])
+        start += 1
+    return (arguments if steps[start][:2] == ("CALL", len(arguments)) else []), steps[start + 1]
+
+
+def _text(argument: list[Step]) -> str | None:
+    first = argument[0]
+    return first.value if len(argument) == 1 and first.kind == "constant" and type(first.value) is str else None
 
 
 def _is_library(thing: Any) -> bool:
-    return isinstance(thing, ModuleType) and is_pure(thing.__name__)
+    return isinstance(thing, ModuleType) and is_library(thing.__name__)
+
+
+class Mentions:
+    """Attributes go by name alone, whatever object they are taken from, so no alias can hide one."""
+
+    def __init__(self) -> None:
+        self.attributes: set[str] = set()
+        self.methods: set[str] = set()  # only called, as in `x.name(...)`
+        self.written: set[Name] = set()
+        self.probed: set[str] = set()  # named in a string, as for hasattr
+        self.uses: defaultdict[Name, set[Name]] = defaultdict(set, {None: {None}})  # x -> each y of x.y and x[y]
+        self.positions: dict[Name, tuple[str, int]] = {}  # None is where the first code starts
+        self.reflects = False  # it may use attributes that it does not name
+        self.catches = False  # it may go on after an attribute turns out to be missing
+        self.compares = False  # it may compare or show an object, which looks at all of its attributes
+        self.type_test: tuple[str, int] | None = None  # where it looks at `type(x)` itself
+
+    def read(self, code: CodeType, scope: dict[str, Any]) -> Iterator[Step | CodeType]:
+        """Take in some code and the code nested in it. Yields each code object, global and import."""
+        yield code
+        self.positions.setdefault(None, (code.co_filename, code.co_firstlineno))
+        steps, in_library = _steps(code, id(code)), False
+        for k, step in enumerate(steps[:-2]):
+            kind, name = step.kind, step.value
+            in_library = (
+                _is_library(scope.get(name)) if kind == "global" else in_library and kind in ("attribute", "method")
+            )
+            self.reflects |= kind == "MATCH_CLASS"
+            self.catches |= kind == "PUSH_EXC_INFO" and steps[k + 1].kind != "WITH_EXCEPT_START"
+            self.compares |= kind in _COMPARISONS and steps[k - 1].kind != "constant" and name not in _ORDERS
+            if isinstance(name, CodeType):
+                yield from self.read(name, scope)
+            elif kind == "IMPORT_NAME":
+                yield step._replace(value="." * steps[k - 2].value + name)
+            elif kind == "subscript" and steps[k - 1].kind == "constant":
+                self.uses[steps[k - 1].value,].add(self._use(steps, k + 1))
+            elif kind in ("global", "variable", "attribute", "method"):
+                self.uses[name].add(self._use(steps, k + 1))
+                if step.writes:
+                    self.written.add(name)
+                if step.writes or name not in self.positions:
+                    self.positions[name] = code.co_filename, step.line
+                if kind == "global":
+                    self._read_builtin(code, steps, k, scope)
+                    yield step
+                elif kind != "variable" and not in_library:  # `np.log` says nothing of `self.log`
+                    (self.methods if kind == "method" else self.attributes).add(name)
+                    self.reflects |= name in _REFLECTIVE_ATTRIBUTES
+
+    def _use(self, steps: list[Step], k: int) -> Name:
+        """What the steps from `k` on take from the value before them."""
+        step = steps[k]
+        if step.kind == "constant" and steps[k + 1].kind == "subscript":
+            return (step.value,)
+        if step[:2] == ("method", "get") and (call := _simple_call(steps, k + 1)[0]) and (key := _text(call[0])):
+            self.uses[key,].add(None)
+            return (key,)
+        return step.value if step.kind in ("attribute", "method") else None
+
+    def _read_builtin(self, code: CodeType, steps: list[Step], k: int, scope: dict[str, Any]) -> None:
+        name, (arguments, after) = steps[k].value, _simple_call(steps, k + 1)
+        self.catches |= name in BY_STRING
+        self.reflects |= name in REFLECTION
+        self.compares |= name in ("str", "repr") and bool(arguments)
+        if name == "type" and len(arguments) == 1 and after.kind not in ("attribute", "method"):
+            if arguments[0][-1].value != "self":
+                self.type_test = code.co_filename, steps[k].line
+        elif name in BY_STRING and len(arguments) > 1 and (attribute := _text(arguments[1])):
+            self.attributes.add(attribute)
+            self.uses[attribute].add(None)
+            self.reflects |= attribute in _REFLECTIVE_ATTRIBUTES
+            (self.written if name in ("setattr", "delattr") else self.probed).add(attribute)
+        elif name in BY_STRING:
+            owner = arguments[0][0] if arguments else Step("unknown")
+            self.reflects |= not (owner.kind == "global" and _is_library(scope.get(owner.value)))

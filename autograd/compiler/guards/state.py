@@ -1,232 +1,182 @@
-"""The Python state that a function can reach: guarded so that no program goes stale, and kept unchanged.
+"""The Python state that a traced call can reach: guarded so that no program goes stale, and kept unchanged.
 
-The walk starts at the function and follows closures, containers, the globals that code names and the
-attributes whose names it mentions. A function's code is read only as it is about to run, so a method that
-the call never uses counts for nothing. What the walk cannot inspect or replay, it refuses.
+A function's code is read just before it first runs, so a method that the call never uses counts for nothing.
+The guards fail closed: if code starts that the walk did not lead to, and is not a library's, the call is refused.
 """
 
-import builtins
 import functools
-import inspect
-import sys
-import types
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import same_bits
-from ...core.caller import package_of, show_position
+from ...core.caller import package_of, show_position, user_position
 from ...core.mode import TraceError, current
+from ...core.tensor import Tensor
 from . import purity
-from .mentions import Mentions
-from .undo import ABSENT, Undo, is_value, same_items, same_value
+from .holders import Route, namespace
+from .slots import ABSENT, Attribute, Bind, Contents, Draws, Elements, Slot
+from .walk import Refusal, Walk
+from .watcher import watching
 
-_MAX_OBJECTS = 200_000
-_UNROLLED_UP_TO = 8  # items of a list, each with a guard of its own
+_LARGE_BYTES = 2**20
+_PASS_IN = "Use it outside the compiled function, and pass the result in as an array or a number"
+_DRAW_OUTSIDE = "Draw them outside and pass them in, or use nn.Dropout or autograd.extend.Random"
+_KEEP_IN_A_TENSOR = "A compiled function can change only Tensors: keep it in one, or return it and store it outside"
 
 
 class State:
-    """Walks from some roots. Then `guards` are expressions that all hold while the state is as it was."""
+    """`walk` from some roots, `run` the call and `restore`. Then `guards` all hold while the state is as it was."""
 
-    def __init__(self, bind: Callable[[Any], str]) -> None:
-        self.guards: list[str] = []
-        self.undo = Undo()
-        self._bind = bind  # gives the name by which guards can refer to an object
-        self._code = Mentions()
-        self._seen: dict[Any, Any] = {}
-        self._queue: deque[tuple[Any, str]] = deque()  # (object, how the user would write it)
-        self._holders: list[tuple[Any, str, set[str]]] = []  # with the attributes followed so far
-        self._waiting: defaultdict[Any, list[Any]] = defaultdict(list)  # functions not yet read, by their code
-
-    def run(self, trace: Any, call: Callable[[], Any]) -> Any:
-        """Trace `call`, walking on from each function of the user's just before it starts."""
-
-        def on_event(frame: types.FrameType, event: str, _: Any) -> None:
-            if event == "call" and frame.f_code in self._waiting and current().trace is trace:
-                try:
-                    for f in self._waiting.pop(frame.f_code):
-                        self._visit_function(f)
-                    self.walk(None, "")
-                except TraceError as error:
-                    trace.fail(error)
-
-        profiler: Any = sys.getprofile()
-        sys.setprofile(on_event)
-        try:
-            return trace.run(call)
-        finally:
-            sys.setprofile(None if hasattr(profiler, "enable") else profiler)
-            getattr(profiler, "enable", int)()  # cProfile can only put itself back
+    def __init__(self, bind: Bind) -> None:
+        self._bind, self._walk = bind, Walk()
+        self.code = self._walk.code
+        self._started: set[tuple[int, bool]] = set()
+        self._error: TraceError | None = None
+        self._is_settled = True  # every function was seen to start, and no other thread changed what they read
 
     def walk(self, root: Any, path: str) -> None:
-        self._queue.append((root, path))
-        while self._queue:
-            while self._queue:
-                self._visit(*self._queue.popleft())
-            for holder in self._holders:  # new code may have mentioned more attributes
-                self._follow_attributes(*holder)
+        try:
+            self._walk.go_on((root, Route(path)))
+        except Refusal as refusal:
+            raise self._refusal(*refusal.args) from None
 
-    def reached(self, kind: Any) -> list[Any]:
-        """The objects of a kind that the walk has met, nearest first."""
-        return [thing for key, thing in self._seen.items() if key == id(thing) and isinstance(thing, kind)]
+    def protect(self, kind: type[Slot], owner: Any, key: Any, path: str) -> None:
+        """Refuse a change to a part of an argument. The caller guards it."""
+        self._walk.slot(kind, owner, key, Route(path, traced=False, is_argument=True))
 
-    def mentions(self, name: str) -> bool:
-        return name in self._code
+    def run(self, trace: Any, call: Callable[[], Any]) -> Any:
+        try:
+            with watching(self._on_start, self._walk.known) as is_watching:
+                result = trace.run(call)
+                self._is_settled = is_watching()
+        except (Refusal, Exception):
+            if self._error is None:
+                raise
+        if self._error is not None:  # even if the function caught it
+            raise self._error
+        return result
+
+    def _on_start(self, frame: FrameType) -> None:
+        try:
+            self._admit(frame)
+        except Refusal as refusal:
+            self._error = self._refusal(*refusal.args)
+            raise
+
+    def _admit(self, frame: FrameType) -> None:
+        """Read the code that is about to run, or trust it, or refuse it."""
+        walk, code, module = self._walk, frame.f_code, str(frame.f_globals.get("__name__"))
+        is_traced = current().trace is not None  # or else a primitive's forward function is running
+        if id(code) in walk.waiting and (is_traced or "-packages" not in code.co_filename):
+            if (id(code), is_traced) not in self._started:
+                self._started.add((id(code), is_traced))
+                for f, route in walk.waiting[id(code)]:
+                    walk.read(f, route._replace(traced=is_traced))
+                walk.go_on()
+        elif package_of(module) == "nn":
+            walk.known |= {id(found): found for found in walk.nn_code.read(code, {}) if type(found) is type(code)}
+            walk.nn_code.methods.add(code.co_name)  # such as __call__, which no code names
+            walk.go_on()
+        elif purity.is_library(module) and code.co_name != "rvs":
+            walk.known[id(code)] = code
+            if package_of(module) == "scipy":  # which may draw from NumPy's global generator
+                walk.watch_global_generator()
+        elif is_traced and not _is_pythons_own_work(frame):
+            here = Route(f"{module}.{code.co_qualname}")
+            if purity.is_random(module) or code.co_name == "rvs":
+                raise Refusal(here, purity.RANDOM)
+            if _is_users(frame) or _is_users(frame.f_back):  # else a library is calling the standard library
+                raise Refusal(here, "code that was reached in a way that jit cannot follow")
+            walk.known[id(code)] = code
 
     def restore(self) -> TraceError | None:
         """Undo what the traced call changed. If there was anything, give the error to raise."""
-        path = self.undo.restore()
-        cure = "A compiled function can change only Tensors: keep it in one, or return it and store it outside"
-        if path and path.endswith(".training"):
-            cure = "Call train() and eval() outside the compiled function"
-        return None if path is None else self._error(f"the function changed `{path}`", path, cure)
-
-    def _error(self, what: str, path: str, cure: str) -> TraceError:
-        return TraceError(f"cannot compile: {what}. {cure}.{show_position(*self._code.position(path))}")
-
-    def _refuse(self, path: str, objection: str) -> NoReturn:
-        cure = "Use it outside the compiled function, and pass the result in as an array or a number"
-        if objection == purity.RANDOM:
-            cure = "Draw them outside and pass them in, or use nn.Dropout or autograd.extend.Random"
-        raise self._error(f"`{path}` is {objection}, which a compiled program cannot replay", path, cure)
-
-    def _guard(self, expression: str, thing: Any, path: str) -> None:
-        """Require that `expression` still gives `thing`, and walk on from there."""
-        if thing is ABSENT:
-            return
-        test = f"{expression} is {self._bind(thing)}"
-        if is_value(thing) and thing is not None and type(thing) is not bool:
-            test = f"({test} or {self._bind(same_value)}({expression}, {self._bind(thing)}))"
-        self.guards.append(test)
-        self._queue.append((thing, path))
-
-    def _guard_by(self, same: Callable[[Any, Any], bool], thing: Any, before: Any) -> None:
-        self.guards.append(f"{self._bind(same)}({self._bind(thing)}, {self._bind(before)})")
-
-    def _visit(self, thing: Any, path: str) -> None:
-        is_module = isinstance(thing, types.ModuleType)
-        key = (id(thing), path.rpartition(".")[2]) if is_module else id(thing)  # each alias has its own uses
-        if key in self._seen or (is_value(thing) and not hasattr(thing, "__dict__")) or isinstance(thing, np.ufunc):
-            return
-        self._seen[key] = thing
-        if len(self._seen) > _MAX_OBJECTS:
-            self._refuse(path, f"part of more than {_MAX_OBJECTS:,} objects")
-        if is_module:
-            self._holders.append((thing, path, set()))
-        elif isinstance(thing, (types.MethodType, staticmethod, classmethod)):
-            owner = getattr(thing, "__self__", None)
-            self._queue += [(thing.__func__, path), (owner, path.rpartition(".")[0] or "self")]
-        elif isinstance(thing, (property, functools.cached_property, functools.partial)):
-            self._queue += [(getattr(thing, part, None), path) for part in ("fget", "fset", "func", "args", "keywords")]
-        elif inspect.isroutine(thing) or isinstance(thing, type) or purity.is_wrapper(thing):
-            self._visit_callable(thing, path)
-        elif not purity.is_constant(thing):
-            self._visit_object(thing, path)
-
-    def _visit_callable(self, f: Any, path: str) -> None:
-        if inspect.isbuiltin(f) and not isinstance(f.__self__, types.ModuleType):
-            self._queue.append((f.__self__, path))
-        if objection := purity.against_calling(f):
-            self._refuse(path, objection)
-        if purity.is_pure(purity.home_of(f)):  # but it may wrap the user's code, as grad, jit and primitive do
-            inner = [getattr(f, "__wrapped__", None), getattr(f, "rules", None), *getattr(f, "registry", {}).values()]
-            self._queue += [(part, path) for part in inner]
-        elif isinstance(f, type):
-            self._holders.append((f, path, set()))
-        else:
-            self.guards.append(f"{self._bind(f)}.__code__ is {self._bind(f.__code__)}")
-            self.undo.contents(vars(f), path)
-            self._holders.append((f, path, {"__wrapped__"}))
-            self._waiting[f.__code__].append(f)
-
-    def _visit_function(self, f: Any) -> None:
-        code, scope = f.__code__, f.__globals__
-        for name, is_import in list(self._code.read(code, scope)):
-            if is_import:
-                if name not in sys.modules and not purity.is_pure(name):
-                    self._refuse(name, "a module that is imported inside the function")
-                self._queue += [(sys.modules.get(module), module) for module in (name, package_of(name))]
-            elif (id(scope), name) not in self._seen:
-                self._seen[id(scope), name] = scope
-                self._guard(f"{self._bind(scope)}[{name!r}]", self.undo.item(scope, name), name)
-                if name not in scope:
-                    self._queue.append((getattr(builtins, name, None), name))
-        for name, cell in zip(code.co_freevars, f.__closure__ or (), strict=True):
-            if name != "__class__":
-                self._guard(f"{self._bind(cell)}.cell_contents", self.undo.attribute(cell, "cell_contents", name), name)
-        defaults = zip(code.co_varnames[: code.co_argcount][::-1], (f.__defaults__ or ())[::-1], strict=False)
-        self._queue += [(thing, name) for name, thing in [*defaults, *(f.__kwdefaults__ or {}).items()]]
-        if f.__defaults__:
-            self.guards.append(f"{self._bind(f)}.__defaults__ is {self._bind(f.__defaults__)}")
-
-    def _visit_object(self, thing: Any, path: str) -> None:
-        if objection := purity.against_holding(thing):
-            self._refuse(path, objection)
-        if isinstance(thing, np.ndarray):
-            return self._guard_by(same_bits, thing, self.undo.array(thing, path))
-        if isinstance(thing, (dict, list, set, deque)):
-            self.undo.contents(thing, path)
-            name = self._bind(thing)
-            if isinstance(thing, list) and len(thing) <= _UNROLLED_UP_TO:
-                self.guards.append(f"len({name}) == {len(thing)}")
-                for k, item in enumerate(thing):
-                    self._guard(f"{name}[{k}]", item, f"{path}[{k}]")
-            else:
-                self._guard_by(same_items, thing, list(thing))
-            for key, item in thing.items() if isinstance(thing, dict) else ():
-                self._guard(f"{name}[{self._bind(key)}]", item, f"{path}[{key!r}]" if is_value(key) else path)
-        if isinstance(thing, purity.CONTAINERS):  # of a dict, the keys
-            self._queue += [(item, f"{path}[{k}]") for k, item in enumerate(thing) if not is_value(item)]
-        if hasattr(thing, "__dict__"):
-            stored = self._bind(vars(thing))
-            self.guards.append(f"{self._bind(thing)}.__dict__ is {stored} and len({stored}) == {len(vars(thing))}")
-            for attribute in vars(thing):  # first, so that an error names the attribute
-                self.undo.item(vars(thing), attribute, f"{path}.{attribute}")
-            self.undo.contents(vars(thing), path)
-        if type(thing).__module__ != "builtins":
-            self._holders.append((thing, path, set()))
-
-    def _wanted(self, holder: Any, path: str, stored: dict[str, Any], classes: Iterable[type]) -> set[str]:
-        """The attributes of `holder` that the reached code might use."""
-        code, uses = self._code, self._code.uses(path)
-        mentioned = code.attributes | {name for name in code.methods if callable(stored.get(name, callable))}
-        if isinstance(holder, types.ModuleType):
-            everything = code.reflects and not purity.is_pure(holder.__name__)
-            return uses if uses is not None else mentioned | set(stored if everything else ())
-        if purity.is_ours(type(holder)) and not isinstance(holder, type):
-            return mentioned | {name for name in stored if not name.startswith("_")}
-        wanted = mentioned | {name for name, x in stored.items() if code.reflects or purity.holds_tensors(x)}
-        for base in classes:
-            if purity.is_ours(base):
-                wanted |= purity.names_used_by(base)
-            elif purity.is_pure(base.__module__):  # its code is not read, so it may use any attribute
-                wanted |= set(stored if base is type(holder) and base is not types.SimpleNamespace else ())
-            elif package_of(base.__module__) not in sys.stdlib_module_names:
-                wanted |= {name for name in vars(base) if code.reflects or name.startswith("__")}
-        return wanted
-
-    def _follow_attributes(self, holder: Any, path: str, done: set[str]) -> None:
-        is_module, is_class = isinstance(holder, types.ModuleType), isinstance(holder, type)
-        stored = {} if is_class else getattr(holder, "__dict__", {})
-        classes = () if is_module or inspect.isfunction(holder) else (holder if is_class else type(holder)).__mro__
-        for name in sorted(self._wanted(holder, path, stored, classes) - done):
-            done.add(name)
-            here = f"{path}.{name}"
-            if is_module and purity.is_pure(holder.__name__):  # taken as constant, but np.random must be found
-                self._queue.append((getattr(holder, name, None) if name == "random" else stored.get(name), here))
+        slots = list(self._walk.slots.values())
+        for holder in self._walk.holders:
+            for name in namespace(holder.thing).keys() - set(holder.keys):
+                if isinstance(name, str) and not name.startswith("__") and self._can_write(holder.thing, name):
+                    added = Attribute(holder.thing, name)
+                    added.before = ABSENT
+                    slots.insert(0, (added, holder.route.to(f".{name}", name)))
+        error = None
+        for slot, route in slots:
+            if slot.holds():
                 continue
-            thing = self.undo.item(stored, name, here) if is_module else stored.get(name, ABSENT)
-            self._guard(f"{self._bind(stored)}[{name!r}]", thing, here)
-            for k, base in enumerate(classes):
-                is_data_dunder = name.startswith("__") and not inspect.isfunction(vars(base).get(name))
-                if purity.is_pure(base.__module__) or is_data_dunder:
-                    continue
-                member = self.undo.attribute(base, name, here)
-                if not isinstance(member, types.MemberDescriptorType):
-                    self._guard(f"{self._bind(vars(base))}[{name!r}]", member, here)
-                elif not is_class:  # a slot
-                    self._guard(f"{self._bind(holder)}.{name}", self.undo.attribute(holder, name, here), here)
-                for subclass in classes[:k] if member is not ABSENT else ():  # which may come to override it
-                    self.guards.append(f"({name!r} in {self._bind(vars(subclass))}) is {name in vars(subclass)}")
+            if (
+                isinstance(slot, (Contents, Elements, Draws))
+                or route.is_argument
+                or self._can_write(slot.owner, route.name or slot.key)
+            ):
+                slot.restore()
+                if route.traced or route.is_argument:
+                    error = error or self._change(slot, route)
+            elif route.traced:
+                self._is_settled = False
+        return error
+
+    def _can_write(self, owner: Any, name: Any) -> bool:
+        """Whether a change may be the traced code's. Any other is another thread's, and stands."""
+        if name in self.code.written or name in self._walk.nn_code.written:
+            return True
+        if isinstance(name, str) and isinstance(getattr(type(owner), name, None), functools.cached_property):
+            return self.mentions(name) and purity.is_users(purity.home_of(type(owner)))
+        return self.code.reflects and not (isinstance(owner, ModuleType) and not purity.is_users(owner.__name__))
+
+    @property
+    def guards(self) -> list[str]:
+        guards = [slot.guard(self._bind) for slot, route in self._walk.slots.values() if route.traced]
+        for holder in self._walk.holders:
+            guards += holder.guards(self._bind) if holder.route.traced else []
+        return list(dict.fromkeys(guards)) if self._is_settled else ["False"]
+
+    def anchors(self) -> list[Slot]:
+        """The slots through which the call holds large arrays. Once one has changed, the program is dead weight."""
+        found: list[Slot] = []
+        for thing, route in self._walk.things.values():
+            if isinstance(thing, (np.ndarray, Tensor)) and thing.size * thing.dtype.itemsize >= _LARGE_BYTES:
+                found += route.slots
+                found += [self._walk.slot(Elements, thing, None, route)] if isinstance(thing, np.ndarray) else []
+        return found
+
+    def reached(self, kind: Any) -> list[Any]:
+        """The objects of a kind that the walk has met, nearest first."""
+        return list({id(x): x for x, _ in self._walk.things.values() if isinstance(x, kind)}.values())
+
+    def mentions(self, name: str) -> bool:
+        return name in self.code.positions
+
+    def _change(self, slot: Slot, route: Route) -> TraceError:
+        if isinstance(slot, Draws):
+            return self._refusal(route, purity.RANDOM)
+        cure = "Call train() and eval() outside the compiled function" if slot.key == "training" else _KEEP_IN_A_TENSOR
+        return self._cannot_compile(f"the function changed `{route.path}`", route, cure)
+
+    def _refusal(self, route: Route, objection: str) -> TraceError:
+        cure = _DRAW_OUTSIDE if objection == purity.RANDOM else _PASS_IN
+        return self._cannot_compile(f"`{route.path}` is {objection}, which a program cannot replay", route, cure)
+
+    def _cannot_compile(self, what: str, route: Route, cure: str) -> TraceError:
+        """It shows the line that mentions, or better assigns, the last name on the route."""
+        names = [route.name, *(slot.key for slot in reversed(route.slots))] if route.name or route.slots else []
+        lines = [self.code.positions[name] for name in names if name and name in self.code.positions]
+        line = lines[0] if lines else user_position()
+        return TraceError(f"cannot compile: {what}. {cure}.{show_position(*line)}")
+
+
+def _is_users(frame: Any) -> bool:
+    """Code that SciPy or the standard library made by exec has no module."""
+    return purity.is_users(str(frame.f_globals.get("__name__"))) and frame.f_code.co_filename != "<string>"
+
+
+def _is_pythons_own_work(frame: FrameType | None) -> bool:
+    """Whether a frame is part of an import, a warning or a finaliser, which no result depends on."""
+    while frame is not None and frame.f_code is not State.run.__code__:
+        module = package_of(frame.f_globals.get("__name__"))
+        if module in ("importlib", "_frozen_importlib", "warnings", "_py_warnings", "weakref"):
+            return True
+        if frame.f_code.co_name == "__del__":
+            return True
+        frame = frame.f_back
+    return False
