@@ -73,9 +73,9 @@ def is_array(x: Any) -> bool:
 
 def _is_record(x: Any) -> bool:
     """A container, or a dataclass that only carries data, so that a new one need not mean a new program."""
-    if any(vars(base).get("__slots__") for base in type(x).__mro__):
+    if callable(x) or any(vars(base).get("__slots__") for base in type(x).__mro__):
         return False
-    if dataclasses.is_dataclass(type(x)) and not callable(x):
+    if dataclasses.is_dataclass(type(x)):
         return all(is_value(item) or is_array(item) or isinstance(item, Tensor) for item in namespace(x).values())
     return isinstance(x, (dict, list, tuple))
 

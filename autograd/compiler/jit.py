@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 from ..core.caller import importable_name
 from ..core.mode import current
-from . import MISS
+from . import MISS, native
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -90,16 +90,12 @@ def jit(f: Callable[P, R], backend: Literal["native", "numpy"] | None = None) ->
 
     The result gives what `f` gives, or raises TraceError and changes nothing. It compiles again when a
     shape, a dtype or any Python state that `f` reads has changed. Tensors come back without a graph.
-    The back end is "native" where the `fast` extra is installed, and "numpy" otherwise; `.source` shows the program.
+    The back end is "native" where llvmlite is installed, and "numpy" otherwise; `.source` shows the program.
     """
     if not callable(f):
         raise TypeError(f"jit takes a function, and got a {type(f).__name__}; write jit(f)(x), not jit(f(x))")
     if backend not in ("native", "numpy", None):
         raise ValueError(f"backend must be 'native', 'numpy' or None, not {backend!r}")
-    if backend == "numpy":
-        return Compiled(f, backend)
-    from .native import available
-
-    if backend == "native" and not available():
-        raise ImportError("the native back end needs a recent llvmlite: install deltagrad with its `fast` extra")
-    return Compiled(f, "native" if available() else "numpy")
+    if backend == "native" and not native.available():
+        raise ImportError("the native back end needs llvmlite 0.45 or later: install deltagrad with its `fast` extra")
+    return Compiled(f, backend or ("native" if native.available() else "numpy"))

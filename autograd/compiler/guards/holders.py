@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ...core.caller import package_of
 from ...core.tensor import Tensor
 from .mentions import Mentions, Name
-from .purity import has_library_base, holds_tensors, home_of, is_engine, is_users
+from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users
 from .slots import Attribute, Bind, Field, Slot, still_gives
 
 
@@ -73,9 +73,11 @@ class Holder:
 
     def is_searched(self) -> bool:
         """Whether nn may look through it for parameters."""
-        is_model = any(package_of(base.__module__) == "nn" for base in type(self.thing).__mro__)
-        can_hold = (is_model and not isinstance(self.thing, type)) or isinstance(self.thing, SimpleNamespace)
-        return self.nn_code.reflects and can_hold
+        thing = self.thing
+        if not self.nn_code.reflects or isinstance(thing, Tensor):
+            return False
+        kind = thing if isinstance(thing, type) and is_users(home_of(thing)) else type(thing)
+        return is_record(thing) or any(package_of(base.__module__) == "nn" for base in kind.__mro__)
 
     def kinds(self) -> dict[str, type[Slot]]:
         """The attributes that it has, each with its kind of slot."""
@@ -126,7 +128,7 @@ class Holder:
 
     def _hold_no_tensors(self, stored: str, bind: Bind) -> list[str]:
         guards = []
-        for name in self.keys:
+        for name in self.keys if self.home is None else ():
             member, expression = namespace(self.thing).get(name), f"{stored}[{name!r}]"
             if member is None or type(member) is bool:
                 guards.append(f"({still_gives(expression, member, bind)} or not {bind(holds_tensors)}({expression}))")

@@ -1,5 +1,6 @@
 """Which code and objects a compiled function may rely on, and which it could not replay."""
 
+import dataclasses
 import inspect
 import sys
 import types
@@ -95,10 +96,15 @@ def generator_in(thing: Any) -> Any:
     return None
 
 
+def is_record(thing: Any) -> bool:
+    return isinstance(thing, types.SimpleNamespace) or dataclasses.is_dataclass(type(thing))
+
+
 def holds_tensors(thing: Any, depth: int = 8) -> bool:
     """Whether a Module's search for its parameters could find something here."""
-    if isinstance(thing, types.SimpleNamespace):
-        thing = vars(thing)
+    if is_record(thing):
+        names = [*getattr(thing, "__slots__", ()), *getattr(thing, "__dict__", ())]
+        thing = [getattr(thing, name, None) for name in names]
     if isinstance(thing, CONTAINERS):
         items = thing.values() if isinstance(thing, dict) else thing
         return not depth or any(holds_tensors(x, depth - 1) for x in items if type(x) is not float)
