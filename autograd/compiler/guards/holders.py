@@ -44,7 +44,9 @@ class Holder:
 
     @property
     def uses(self) -> set[Name]:
-        return self.code.uses[self.route.name] | self.nn_code.uses[self.route.name]
+        """What code takes from it. The names of nn's own variables have nothing to do with the user's."""
+        name, uses = self.route.name, self.code.uses[self.route.name]
+        return uses | self.nn_code.uses[name] if name in self.nn_code.attributes else uses
 
     @property
     def home(self) -> str | None:

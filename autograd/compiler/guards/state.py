@@ -6,7 +6,7 @@ The guards fail closed: if code starts that the walk did not lead to, and is not
 
 import functools
 from collections.abc import Callable
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,7 @@ class State:
                     walk.read(f, route._replace(traced=is_traced))
                 walk.go_on()
         elif package_of(module) == "nn":
-            walk.known |= {id(found): found for found in walk.nn_code.read(code, {}) if type(found) is type(code)}
+            walk.known |= {id(x): x for x in walk.nn_code.read(code, frame.f_globals) if isinstance(x, CodeType)}
             walk.nn_code.methods.add(code.co_name)  # such as __call__, which no code names
             walk.go_on()
         elif purity.is_library(module) and code.co_name != "rvs":
