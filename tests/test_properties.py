@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import nn
 from autograd import Tensor, explain, grad, jit, jvp, no_grad, value_and_grad
+from autograd.core.dispatch import Operand
 
 
 def _axis(a, k):
@@ -25,7 +26,7 @@ def _rows(a, k):
 
 def _nested(a, b, k):
     """cos(a) · sum(b), by a transform where there are Tensors to transform."""
-    if type(a) in (np.ndarray, np.float64) and type(b) in (np.ndarray, np.float64):
+    if not (isinstance(a, Operand) or isinstance(b, Operand)):
         return np.cos(a) * np.sum(b)
     if k % 2:
         return grad(lambda z: np.sum(np.sin(z)) * np.sum(b))(a)
