@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-guards lint bench
 
 demo: .venv/examples
 	$(BIN)/python examples/demo.py
 
 test: .venv/dev
 	$(BIN)/python -m pytest -q -n auto
+
+# The guards read bytecode, which differs between versions. `test` covers the version in .venv.
+test-guards: .venv/dev
+	set -e; pythons=$$($(BIN)/python .ci/pythons.py); for python in $$pythons; do \
+		venv=.venv-$$(basename $$python); \
+		$$python -m venv $$venv; \
+		$$venv/bin/python -m pip install -q -e ".[test]"; \
+		$$venv/bin/python -m pytest -q tests/test_guards*.py tests/test_jit.py -k "not native"; \
+	done
 
 lint: .venv/dev
 	$(BIN)/ruff check .
