@@ -133,6 +133,18 @@ def test_arrays_in_any_layout():
     assert f.compilations == 1
 
 
+def test_outputs_are_written_again_only_when_nothing_holds_them():
+    f, x = jit(lambda x: (x + 1, x * 2), "native"), np.ones(500)
+    held, addresses = [], set()
+    for k in range(8):
+        kept, dropped = f(x + k)
+        held.append(kept[::100])
+        addresses.add(dropped.ctypes.data)
+    assert [view[0] for view in held] == list(range(2, 10)) and len(addresses) == 2
+    only_one = jit(lambda x: x + 1, "native")
+    assert [y[0] for y in [only_one(x + k) for k in range(8)]] == list(range(2, 10))
+
+
 def test_other_ops_are_numpy_calls_between_kernels():
     @primitive
     def square(x):

@@ -32,6 +32,7 @@ STEPS = [
     lambda a, b, k: a[..., 1:] - a[..., :-1],
     lambda a, b, k: a[..., np.arange(k + 1) * 3 % a.shape[-1] - 1],
     lambda a, b, k: a[np.arange(k + 1) % len(a), -1 - np.arange(k + 1) % a.shape[1]],
+    lambda a, b, k: a[(None, ...)[k % 2], np.arange(k + 1) % a.shape[0], -1],
     lambda a, b, k: np.concatenate([a, b], k % 2 - 1),
     lambda a, b, k: sliding_window_view(a, 3, k % a.ndim),
     lambda a, b, k: np.cumsum(a, -1) / a.shape[-1],
@@ -144,7 +145,6 @@ def training_step(sizes, batch):
 def test_kernels_can_be_emitted_for_other_processors(processor, multiply_add, monkeypatch):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    driver.start()
     here, processor, prepare, assembly = machine.host(), machine.Processor(*processor), machine.prepare, []
 
     def prepare_both(text, _):

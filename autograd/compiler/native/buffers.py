@@ -3,15 +3,16 @@
 import ctypes
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from ..program import Var
+from .driver import references
 
 _CACHE_LINE = 64
-_IDLE = sum(map(getrefcount, (np.empty(0),)))  # the count of an array that only its tuple holds
+_probe = (np.empty(0),)  # an array that only its tuple holds, to learn the counts of such
+_IDLE, _IDLE_WHEN_MAPPED = references(*_probe), sum(map(references, _probe))
 
 
 def _allocate(var: Var) -> Any:
@@ -62,8 +63,8 @@ class Buffers:
 
     def outputs(self) -> tuple[Any, ...]:
         arrays = self.older
-        if sum(map(getrefcount, arrays)) != self.idle:
-            counts = [*map(getrefcount, arrays)] or [0] * len(self.variables)
-            arrays = tuple(arrays[k] if counts[k] == _IDLE else _allocate(var) for k, var in enumerate(self.variables))
+        if references(*arrays) != self.idle:
+            idle = {k for k, count in enumerate(map(references, arrays)) if count == _IDLE_WHEN_MAPPED}
+            arrays = tuple(arrays[k] if k in idle else _allocate(var) for k, var in enumerate(self.variables))
         self.older, self.newer = self.newer, arrays
         return arrays

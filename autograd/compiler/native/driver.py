@@ -1,14 +1,16 @@
-"""The one function that Python calls. It walks a table of kernel calls, so a long program needs no more code.
+"""The machine code that Python calls. It walks a table of kernel calls, so a long program needs no more code.
 
-A table has the number of floats among the Python arguments, which come before the arrays, and the most pointers
-that a kernel takes. Each call then has a kernel's address, length, parts and number of pointers, and for each pointer
-an argument, counted from 1, and an offset into it. Argument 0 is the address 0. A kernel at 0 ends the table.
+A table starts with the number of floats among the Python arguments, which come before the arrays, the most pointers
+that a kernel takes, and whether to release the GIL. Each call then has a kernel's address, length, parts and number of
+pointers, and for each pointer an argument, counted from 1, and an offset into it. Argument 0 stands for the address 0,
+and a kernel at 0 ends the table.
 """
 
 import ctypes
 import os
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -20,65 +22,83 @@ _NOT_PLAIN = 2  # the status if an array is not in C order, and so nothing has r
 _FASTCALL = 0x80
 
 
-def _define(module: dict[str, str]) -> None:
-    def give(status: Value) -> Value:
-        return f.call("PyLong_FromLongLong", INDEX, status)
+def _method(module: dict[str, str], name: str) -> Function:
+    """A function of (self, arguments, count) with a PyMethodDef. A call through ctypes would take ten times as long."""
+    module[f"{name}.name"] = f'@{name}.name = constant [{len(name) + 1} x i8] c"{name}\\00"'
+    fields = f"ptr @{name}.name, ptr @{name}, i32 {_FASTCALL}, ptr null"
+    module[f"{name}.method"] = f"@{name}.method = global {{ptr, ptr, i32, ptr}} {{{fields}}}"
+    return Function(module, name, POINTER, POINTER, INDEX)
 
-    f = Function(module, "run", POINTER, POINTER, INDEX)
-    owner, objects, count = f.parameters
-    table = f.call("PyTuple_GetItem", POINTER, owner, f.constant(0)).at(PAYLOAD).load(POINTER)
-    floats, most = (table.at(k, 8).load(INDEX) for k in range(2))
+
+def _to_python(x: Value) -> Value:
+    return x.f.call("PyLong_FromLongLong", INDEX, x)
+
+
+def _define_run(f: Function) -> None:
+    (owner, objects, count), zero = f.parameters, f.constant(0)
+    table = f.call("PyTuple_GetItem", POINTER, owner, zero).at(PAYLOAD).load(POINTER)
+    floats, most, release = (table.at(k, 8).load(INDEX) for k in range(3))
+    thread, row, status = Variable(owner), Variable(table.at(3, 8)), Variable(zero)
     bases, pointers = (f.emit(f"alloca ptr, {n}", POINTER) for n in (count + 1, most))
-    bases.store(f.constant(0))
+    bases.store(zero)
     with f.loop(count) as k:
         thing, base = objects.at(k, 8).load(POINTER), bases.at(k + 1, 8)
         base.store(thing.at(PAYLOAD))
         with f.when(k >= floats):
             with f.when((thing.at(FLAGS).load(INT32) & PLAIN).differs(PLAIN)):
-                f.leave(give(f.constant(_NOT_PLAIN)))
+                f.leave(_to_python(f.constant(_NOT_PLAIN)))
             base.store(thing.at(PAYLOAD).load(POINTER))
 
-    thread = f.call("PyEval_SaveThread", POINTER)
-    row, status = Variable(table.at(2, 8)), Variable(f.constant(0))
+    with f.when(release > 0):
+        thread.set(f.call("PyEval_SaveThread", POINTER))
     with f.repeat(lambda: status.get().equals(0) & row.get().load(INDEX).differs(0)):
-        length, parts, taken = (row.get().at(k, 8).load(INDEX) for k in (1, 2, 3))
+        call = row.get()
+        kernel, (length, parts, taken) = call.load(POINTER), (call.at(k, 8).load(INDEX) for k in (1, 2, 3))
         with f.loop(taken) as k:
-            argument, offset = (row.get().at(k, 16).at(j, 8).load(INDEX) for j in (4, 5))
+            argument, offset = (call.at(k, 16).at(j, 8).load(INDEX) for j in (4, 5))
             pointers.at(k, 8).store(bases.at(argument, 8).load(POINTER).at(offset))
         with f.when(parts.equals(1)):
-            status.set(f.call(row.get().load(POINTER), INDEX, pointers, length, f.constant(0)))
+            status.set(f.call(kernel, INDEX, pointers, length, zero))
         with f.when(parts > 1):
-            status.set(f.call("deltagrad_launch", INDEX, row.get().load(POINTER), pointers, length, parts))
-        row.set(row.get().at(taken + 2, 16))
-    f.call("PyEval_RestoreThread", INT32, thread)
-    f.finish(give(status.get()))
+            status.set(f.call("deltagrad_launch", INDEX, kernel, pointers, length, parts))
+        row.set(call.at(taken + 2, 16))
+    with f.when(release > 0):
+        f.call("PyEval_RestoreThread", INT32, thread.get())
+    f.finish(_to_python(status.get()))
+
+
+def _define_references(f: Function) -> None:
+    """`sum(map(self, arguments))`, where `self` is sys.getrefcount, in a quarter of the instructions."""
+    (owner, objects, count), total = f.parameters, Variable(f.constant(0))
+    counter = f.call("PyCFunction_GetFunction", POINTER, owner)
+    with f.when(count > 0), f.loop(count) as k:
+        number = f.call(counter, POINTER, owner, objects.at(k, 8).load(POINTER))
+        total.set(total.get() + f.call("PyLong_AsLongLong", INDEX, number))
+        f.call("Py_DecRef", INT32, number)
+    f.finish(_to_python(total.get()))
 
 
 def module() -> dict[str, str]:
-    module = {
-        "name": '@name = constant [8 x i8] c"kernels\\00"',
-        "method": f"@method = global {{ptr, ptr, i32, ptr}} {{ptr @name, ptr @run, i32 {_FASTCALL}, ptr null}}",
-    }
+    module: dict[str, str] = {}
     threads.define(module)
-    _define(module)
+    _define_run(_method(module, "run"))
+    _define_references(_method(module, "references"))
     return module
 
 
-@cache
-def start() -> int:
-    """Compile the driver and the pool of threads. Gives the address of the driver's PyMethodDef."""
-    _, (method, pool) = machine.load(module(), ["method", "pool"], export="deltagrad_launch")
-    threads.reset(pool)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=partial(threads.reset, pool))
-    return method
+_, (_RUN, _REFERENCES, _POOL) = machine.load(module(), ["run.method", "references.method", "pool"], "deltagrad_launch")
+threads.reset(_POOL)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=partial(threads.reset, _POOL))
+
+_signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+_built_in: Callable[..., Callable[..., int]] = _signature(("PyCFunction_NewEx", ctypes.pythonapi))
+references = _built_in(_REFERENCES, getrefcount, None)
 
 
 def function(table: Any, *kept_alive: Any) -> Callable[..., int]:
-    """A built-in function that runs the table, and gives 0 if all went well. ctypes would take ten times as long."""
-    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    run: Callable[..., int] = signature(("PyCFunction_NewEx", ctypes.pythonapi))(start(), (table, *kept_alive), None)
-    return run
+    """A built-in function that runs the table, and gives 0 if all went well."""
+    return _built_in(_RUN, (table, *kept_alive), None)
 
 
 def recover(status: int, run: Callable[..., int], *args: Any) -> None:

@@ -27,6 +27,8 @@ def lanes_for(count: int) -> int:
 def _operator(real: str, signed: str, unsigned: str = "") -> Callable[["Value", Any], "Value"]:
     def method(self: "Value", other: Any) -> "Value":
         x, y = self.f.alike(self, other)
+        if signed == "mul" and x.text == "0":  # an offset that LLVM can see through
+            return x
         name = {"f": real, "i": signed}.get(x.dtype.kind, unsigned or signed)
         return x.f.emit(f"{name} {x}, {y.text}", BOOL if "cmp" in name else x.dtype, x.lanes)
 

@@ -18,6 +18,7 @@ from .kernel import LETTERS, Body, Kernel, parts_for, pulled_back, share, show_e
 from .layout import Place, whole
 
 _UNROLLED_FROM = 2048  # elements; a larger loop takes two registers of them at a time
+_UNCACHED_FROM = 2**14  # elements; a larger array is slower to read and write
 _CHEAP_BODY = 12  # instructions; such a loop takes a row of up to four registers at once, and others of two
 _OPEN_FROM = 33  # elements; a loop with just one axis so long reads its length at run time
 _PLAIN_TERMS = {FLOAT32: 16, FLOAT64: 128}  # in one lane of a sum; more would lose more digits than a pairwise sum
@@ -135,7 +136,8 @@ def _in_vectors(body: Body, axes: list[Axis], k: int) -> tuple[float, int, int]:
     unrolled = 2 * lanes if size >= _UNROLLED_FROM else lanes
     step = n if n <= (4 if body.cost <= _CHEAP_BODY else 2) * lanes else unrolled
     registers = ceil(step / lanes)
-    memory = sum(registers if abs(stride) <= 1 else 2 * step for stride in axes[k].strides)
+    contiguous = registers if size < _UNCACHED_FROM else 3 * registers
+    memory = sum({0: 1, 1: contiguous}.get(abs(stride), 2 * step) for stride in axes[k].strides)
     folds = 10 * prod(axis.length for axis in axes if not axis.reduced) if axes[k].reduced else 0
     return (size / n * ceil(n / step) * (registers * body.cost + memory + 2) + folds) / 2, -k, step
 
@@ -149,7 +151,8 @@ def _plan(body: Body, shape: Shape, strides: tuple[Shape, ...], alone: bool) -> 
     cycles, k, step = min(_in_vectors(body, axes, k) for k in range(len(axes)))
     axes[-k] = axes[-k]._replace(step=step)
     trips = [ceil(axis.length / axis.step) for axis in axes]
-    split = max(range(len(axes)), key=lambda k: min(trips[k], 16))  # the outermost that is long enough
+    # The outermost axis that is long enough. Cutting a reduced one leaves partial results, so it must be longer.
+    split = max(range(len(axes)), key=lambda k: min(trips[k] / 16 if axes[k].reduced else trips[k], 16))
     parts = 1 if alone else parts_for(cycles, trips[split])
     if parts == 1 and len(axes) == 1 and not totals and axes[0].length >= max(_OPEN_FROM, step + 1):
         return Loop(body, (axes[0]._replace(length=0),)), axes[0].length

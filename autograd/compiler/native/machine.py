@@ -9,9 +9,9 @@ import llvmlite.binding as llvm
 
 _OPTIMISATION = 1  # of LLVM's code generator. Kernels come vectorised and tiled, so little else is left to do.
 
-lock = threading.RLock()  # LLVM is not safe for threads, and a child must not inherit it half way through
+_lock = threading.RLock()  # LLVM is not safe for threads, and a child must not inherit it half way through
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Processor(NamedTuple):
@@ -22,7 +22,7 @@ class Processor(NamedTuple):
 
 @cache
 def host() -> Processor:
-    with lock:
+    with _lock:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
@@ -52,7 +52,7 @@ def prepare(text: str, processor: Processor) -> tuple[Any, Any]:
 
 def load(module: dict[str, str], names: list[str], export: str | None = None) -> tuple[Any, list[int]]:
     """The owner of the machine code, which frees it when it goes, and the addresses of these names."""
-    with lock:
+    with _lock:
         engine = llvm.create_mcjit_compiler(*prepare("\n".join(module.values()), host()))
         engine.finalize_object()
         if export:  # for other modules to call, as long as the process lives

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -57,12 +57,13 @@ def _pick(
     table: Place, template: Any, arrays: Sequence[Var], rows: Place, action: str, layout: Layout
 ) -> Kernel | None:
     """Read `table[index]` into `rows` if there is no action, and otherwise write or add `rows` to it."""
+    given = iter(arrays)  # beside an array, NumPy takes an integer for an array too
+    arrays = [next(given) if x is ARRAY else _constant(x, ir.INDEX) for x in template if x is ARRAY or type(x) is int]
+    template = tuple(ARRAY if type(item) is int else item for item in template)
     first = template.index(ARRAY)
-    stop = first + len(arrays)
-    others = (*template[:first], *template[stop:])
     if not all(x.dtype.kind in "iu" and x.dtype != "uint64" for x in arrays):
         return None
-    if not all(item is ... or isinstance(item, slice) for item in others):  # NumPy would move the indexed axes
+    if ARRAY in template[first + len(arrays) :]:  # they are not adjacent, and NumPy moves their axes to the front
         return None
     table = layout.indexed(table, tuple(slice(None) if item is ARRAY else item for item in template))
     if ... in template[:first]:
@@ -116,7 +117,7 @@ def _add_boxes(var: Var, layout: Layout) -> list[Kernel] | None:
         offset = sum((to.start - at.start) * stride for at, to, stride in zip(box, wanted, place.strides, strict=True))
         return place._replace(offset=place.offset + offset, shape=tuple(map(len, wanted)))
 
-    zero = whole(_zero(var.dtype)).stretched(var.shape)
+    zero = whole(_constant(0, var.dtype)).stretched(var.shape)
     terms = [
         (zero, everything),
         *((layout[x].stretched(r.shape), box) for x, r, box in zip(var.args, regions, boxes, strict=True)),
@@ -152,10 +153,10 @@ def moves(var: Var, layout: Layout) -> list[Kernel] | None:
         kernel = _pick(layout[args[0]], var.static["template"], args[1:], layout[var], "", layout)
         return [kernel] if kernel else None
     if op is SCATTER and var.dtype.kind == "f":
-        return _add_boxes(var, layout) or _write_pieces(var, _zero(var.dtype), args, "+=", layout)
+        return _add_boxes(var, layout) or _write_pieces(var, _constant(0, var.dtype), args, "+=", layout)
     return _write_pieces(var, args[0], args[1:], "=", layout) if op is PUT else None
 
 
-@cache
-def _zero(dtype: ir.DType) -> Var:
-    return Var((), dtype, value=dtype.type(0))
+@lru_cache(maxsize=64)
+def _constant(number: int, dtype: ir.DType) -> Var:
+    return Var((), dtype, value=dtype.type(number))

@@ -131,7 +131,7 @@ def _best_tile(m: int, n: int, k: int, itemsize: int, a_runs: bool, b: Shape, c_
         height, vectors = ceil(m / rows), width if dots else ceil(width / lanes)
         step = max(height * vectors, 1.2 * (height + vectors), 9) / 2
         cycles = ceil(k / lanes) * step + 4 * height * width if dots else k * step
-        cycles += height * (2 + (width / lanes if c_runs else width))
+        cycles += height * (2 + (width / lanes if c_runs else 3 * width))
         packing = 0 if dots or n == 1 or b[1] in (0, 1) else k * n
         return rows * ceil(n / width) * cycles + packing, Tile(
             height, width, lanes if dots else min(lanes, lanes_for(width)), dots

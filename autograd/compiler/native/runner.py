@@ -2,9 +2,11 @@
 
 import textwrap
 from array import array
+from collections import deque
 from collections.abc import Callable
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from .fuse import SCAN, Step, schedule
 from .kernel import Kernel, Plan, define
 from .layout import Layout
 
+_GIL_RELEASED_FROM = 2**13  # elements that the kernels of a run touch, roughly
 _MOST_CALLS_LISTED = 200  # of one run
 
 
@@ -105,7 +108,9 @@ class _Runner(source.Writer):
         for root in roots.keys() - passed:
             self.constants.append(np.asarray(root.value, root.dtype, order="C"))
             bases[root] = (0, self.constants[-1].ctypes.data)
-        table = array("q", [sum(root.weak for root in passed), max(len(kernel.places) for kernel in kernels)])
+        elements = accumulate(prod(x.shape) * (kernel.length or 1) for kernel in kernels for x in kernel.places)
+        release = any(total >= _GIL_RELEASED_FROM for total in elements)
+        table = array("q", [sum(root.weak for root in passed), max(len(kernel.places) for kernel in kernels), release])
         cells = []
         for kernel in kernels:
             cells.append(len(table))
@@ -140,7 +145,7 @@ class _Runner(source.Writer):
         """A call has its buffers to itself. One that fails does not put them back, and the next makes new ones."""
         outputs, viewed = ([Var(x.shape, x.dtype) for x in xs] for xs in (self.outputs, self.viewed))  # without history
         new = partial(Buffers, self.size, viewed, [self.offsets[x] for x in self.viewed], outputs)
-        buffers, spare = self.fresh("buffers"), self.bind([], "spare")
+        buffers, spare = self.fresh("buffers"), self.bind(deque(), "spare")
         head = [
             f"try: {buffers} = {spare}.pop()",
             f"except IndexError: {buffers} = {self.bind(new, 'Buffers')}()",
@@ -160,8 +165,6 @@ class _Runner(source.Writer):
             elif kernels := [kernel for step in steps for kernel in step.kernels or ()]:
                 name = self.fresh("run")
                 runs[name] = self.run(name, kernels)
-        with machine.lock:
-            driver.start()
         engine, addresses = machine.load(self.module, [f"kernel{k}" for k in self.numbers.values()])
         for name, (table, cells) in runs.items():
             table[cells] = np.array(addresses)[table[cells]]

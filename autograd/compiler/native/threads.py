@@ -9,10 +9,12 @@ import ctypes
 import os
 import sys
 
+from . import machine
 from .ir import INDEX, INT32, POINTER, Function, Value, Variable
 
 _MOST_THREADS = 16
 _POLLS_BEFORE_SLEEP = 500  # each is a system call, of a few tenths of a microsecond
+_SPINS_BEFORE_GIVING_WAY = 2000  # by the caller, whose wait for a helper's last part is usually short
 _GIVE_WAY = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 _JOB = ("kernel", "pointers", "length", "unclaimed", "back", "unfinished", "failed")
@@ -53,6 +55,10 @@ class _Pool(Function):
         """Gives the old value."""
         x = self.constant(x) if isinstance(x, int) else x
         return self.emit(f"atomicrmw {action} {self.field(name)}, {x} acq_rel", INDEX)
+
+    def pause(self) -> None:
+        if machine.host().triple.startswith("x86"):  # leaves more of the core to its other thread
+            self.lines.append("call void @llvm.x86.sse2.pause()")
 
     def ring(self) -> None:
         """Wake one helper. The bell is a lock, which is open just while `rung` is set."""
@@ -99,8 +105,12 @@ def define(module: dict[str, str]) -> None:
         with f.repeat(lambda: f.change("unclaimed", "sub", 1) > 0):
             f.do(front.get())
             front.set(front.get() + 1)
+        spins = Variable(zero)
         with f.repeat(lambda: f.read("unfinished") > 0):
-            f.call(_GIVE_WAY, INT32)
+            f.pause()
+            spins.set(spins.get() + 1)
+            with f.when(spins.get() > _SPINS_BEFORE_GIVING_WAY):
+                f.call(_GIVE_WAY, INT32)
         failed = f.read("failed")
         f.write(taken=zero)
         f.leave(failed)
