@@ -35,9 +35,9 @@ def parts_for(cycles: float, trips: int) -> int:
     return 1 << int(max(1, min(cycles / CYCLES_PER_PART, trips / 2, MOST_PARTS))).bit_length() - 1
 
 
-def share(trips: Value, part: Value, parts: int) -> tuple[Value, Value]:
+def share(trips: Value | int, part: Value, parts: int) -> tuple[Value, Value]:
     """Where a part of a loop stops and starts."""
-    return trips * (part + 1) // parts, trips * part // parts
+    return (part + 1) * trips // parts, part * trips // parts
 
 
 def pulled_back(start: Value, size: int, length: Value | int) -> Value:
@@ -45,6 +45,10 @@ def pulled_back(start: Value, size: int, length: Value | int) -> Value:
     if isinstance(length, int) and length % size == 0:
         return start
     return (start + size > length).select(start.like(-size) + length, start)
+
+
+def moved(pointers: Sequence[Value], index: Value, strides: Sequence[int], dtypes: Sequence[DType]) -> list[Value]:
+    return [p.at(index, stride * x.itemsize) for p, stride, x in zip(pointers, strides, dtypes, strict=True)]
 
 
 def define(module: dict[str, str], plan: Plan, pointer_count: int, name: str) -> None:

@@ -14,7 +14,7 @@ from ..program import Var
 from . import machine
 from .formulas import maximum, minimum
 from .ir import FLOAT32, FLOAT64, INT32, DType, Function, Value, Variable, lanes_for
-from .kernel import LETTERS, Body, Kernel, parts_for, pulled_back, share, show_element, show_loops
+from .kernel import LETTERS, Body, Kernel, moved, parts_for, pulled_back, share, show_element, show_loops
 from .layout import Place, whole
 
 _UNROLLED_FROM = 2048  # elements; a larger loop takes two registers of them at a time
@@ -76,28 +76,26 @@ class Loop(NamedTuple):
         known = body.invariants(pointers, [[axis.strides[k] for axis in self.axes] for k in range(first)])
         fresh = f.constants(range(lanes)) < count if count < lanes else None  # the lanes that count, if not all
 
-        def enter(loops: ExitStack, reduced: bool) -> None:
-            nonlocal pointers, fresh
-            for k, axis in enumerate(self.axes):
-                if axis.reduced == reduced:
-                    n = axis.length or length
-                    trips = (n + (axis.step - 1)) // axis.step
-                    bounds = (
-                        share(part.like(0) + trips, part, self.parts) if k == self.split and self.parts > 1 else [trips]
-                    )
-                    index = loops.enter_context(f.loop(*bounds)) * axis.step
-                    if axis.step > 1 and (not axis.length or axis.length % axis.step):
-                        start, index = index, pulled_back(index, axis.step, n)
-                        fresh = f.constants(range(lanes)) >= (start - index).astype(INT32)
-                    steps = zip(pointers, axis.strides, body.dtypes, strict=True)
-                    pointers = [pointer.at(index, stride * dtype.itemsize) for pointer, stride, dtype in steps]
+        def enter(loops: ExitStack, k: int, axis: Axis) -> list[Value]:
+            nonlocal fresh
+            n = axis.length or length
+            trips = (n + (axis.step - 1)) // axis.step
+            bounds = share(trips, part, self.parts) if k == self.split and self.parts > 1 else [trips]
+            index = start = loops.enter_context(f.loop(*bounds)) * axis.step
+            if axis.step > 1 and (not axis.length or axis.length % axis.step):
+                index = pulled_back(start, axis.step, n)
+                fresh = f.constants(range(lanes)) >= (start - index).astype(INT32)
+            return moved(pointers, index, axis.strides, body.dtypes)
 
+        kept = sum(not axis.reduced for axis in self.axes)
         with ExitStack() as outer:
-            enter(outer, reduced=False)
+            for k, axis in enumerate(self.axes[:kept]):
+                pointers = enter(outer, k, axis)
             targets, results = pointers, list(enumerate(body.results, first))
             totals = {k: _Total(f, how, dtype, lanes, self.terms) for k, (_, dtype, how) in results if how in _COMBINE}
             with ExitStack() as inner:
-                enter(inner, reduced=True)
+                for k, axis in enumerate(self.axes[kept:], kept):
+                    pointers = enter(inner, k, axis)
                 values = body.run(known, pointers, count, vector.strides)
                 for (k, (_, dtype, action)), x in zip(results, values, strict=True):
                     if action == "+=":

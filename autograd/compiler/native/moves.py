@@ -13,7 +13,7 @@ from ...ops.shape import CONCATENATE, RESHAPE
 from ..program import Var
 from . import ir
 from .formulas import has_elements, ufunc_formula
-from .kernel import Body, Kernel, Plan, show_element, show_loops
+from .kernel import Body, Kernel, Plan, moved, show_element, show_loops
 from .layout import Layout, Place, whole
 from .loops import Axis, loop, merged, move
 
@@ -37,8 +37,7 @@ class Pick(NamedTuple):
         table, *others = pointers
         with ExitStack() as loops:
             for axis in self.axes:
-                i = loops.enter_context(f.loop(axis.length))
-                others = [p.at(i, s * x.itemsize) for p, s, x in zip(others, axis.strides, self.dtypes, strict=True)]
+                others = moved(others, loops.enter_context(f.loop(axis.length)), axis.strides, self.dtypes)
             for array, dtype, (n, stride) in zip(others[1:], self.dtypes[1:], self.indexed, strict=True):
                 index = array.load(dtype).astype(ir.INDEX)
                 f.fail_if((index < -n) | (index >= n))
@@ -53,18 +52,19 @@ class Pick(NamedTuple):
         yield from (f"        {line}" for line in self.row.show())
 
 
-def _pick(
-    table: Place, template: Any, arrays: Sequence[Var], rows: Place, action: str, layout: Layout
-) -> Kernel | None:
-    """Read `table[index]` into `rows` if there is no action, and otherwise write or add `rows` to it."""
+def _pick(table: Place, template: Any, arrays: Sequence[Var], rows: Place, action: str, layout: Layout) -> list[Kernel]:
+    """Read `table[index]` into `rows` if there is no action, and otherwise write or add `rows` to it.
+
+    Gives one kernel, or none if the index is left to NumPy.
+    """
     given = iter(arrays)  # beside an array, NumPy takes an integer for an array too
     arrays = [next(given) if x is ARRAY else _constant(x, ir.INDEX) for x in template if x is ARRAY or type(x) is int]
     template = tuple(ARRAY if type(item) is int else item for item in template)
     first = template.index(ARRAY)
     if not all(x.dtype.kind in "iu" and x.dtype != "uint64" for x in arrays):
-        return None
+        return []
     if ARRAY in template[first + len(arrays) :]:  # they are not adjacent, and NumPy moves their axes to the front
-        return None
+        return []
     table = layout.indexed(table, tuple(slice(None) if item is ARRAY else item for item in template))
     if ... in template[:first]:
         first += len(table.shape) - len(template)
@@ -77,7 +77,7 @@ def _pick(
     places = [rows, *(layout[x].stretched(rows.shape) for x in arrays)]
     axes, dtypes = merged(rows.shape, [x.strides for x in places]), tuple(x.root.dtype for x in places)
     indexed = tuple((table.shape[k], table.strides[k]) for k in by_arrays)
-    return Kernel(Pick(row.plan, int(bool(action)), tuple(axes), dtypes, indexed), [table, *places], row.length)
+    return [Kernel(Pick(row.plan, int(bool(action)), tuple(axes), dtypes, indexed), [table, *places], row.length)]
 
 
 def _write_pieces(var: Var, start: Var, pieces: Sequence[Var], action: str, layout: Layout) -> list[Kernel] | None:
@@ -86,8 +86,8 @@ def _write_pieces(var: Var, start: Var, pieces: Sequence[Var], action: str, layo
     for template, x, arrays in pieces_of(pieces, var.static["templates"]):
         if not arrays:
             kernels += move(layout.indexed(target, template), layout[x], action)
-        elif x.dtype == var.dtype and (kernel := _pick(target, template, arrays, layout[x], action, layout)):
-            kernels.append(kernel)
+        elif x.dtype == var.dtype and (picks := _pick(target, template, arrays, layout[x], action, layout)):
+            kernels += picks
         else:
             return None
     return kernels
@@ -102,14 +102,15 @@ def _add_boxes(var: Var, layout: Layout) -> list[Kernel] | None:
     if var.size < _BOXES_FROM or len(var.args) > _MOST_BOXES or any(ARRAY in x for x in var.static["templates"]):
         return None
     target, everything = layout[var], [*map(range, var.shape)]
-    regions = [layout.indexed(target, template) for template in var.static["templates"]]
-    if any(x.strides != target.strides for x in regions):
-        return None
-    starts = [np.unravel_index(x.offset, var.shape) for x in regions]
-    boxes = [
-        [range(k, k + n) for k, n in zip(start, x.shape, strict=True)] for start, x in zip(starts, regions, strict=True)
-    ]
-    core = _overlap(*boxes)
+    zero = whole(_constant(0, var.dtype)).stretched(var.shape)
+    terms = [(zero, everything)]
+    for x, template in zip(var.args, var.static["templates"], strict=True):
+        region = layout.indexed(target, template)
+        if region.strides != target.strides:
+            return None
+        sides = zip(np.unravel_index(region.offset, var.shape), region.shape, strict=True)
+        terms.append((layout[x].stretched(region.shape), [range(start, start + n) for start, n in sides]))
+    core = _overlap(*(box for _, box in terms))
     if 2 * prod(map(len, core)) < var.size:
         return None
 
@@ -117,15 +118,11 @@ def _add_boxes(var: Var, layout: Layout) -> list[Kernel] | None:
         offset = sum((to.start - at.start) * stride for at, to, stride in zip(box, wanted, place.strides, strict=True))
         return place._replace(offset=place.offset + offset, shape=tuple(map(len, wanted)))
 
-    zero = whole(_constant(0, var.dtype)).stretched(var.shape)
-    terms = [
-        (zero, everything),
-        *((layout[x].stretched(r.shape), box) for x, r, box in zip(var.args, regions, boxes, strict=True)),
-    ]
     add, n = ufunc_formula(np.add, var.dtype, var.dtype), len(terms)
     assert add is not None
-    lines = tuple((add, (n + k - 2 if k > 1 else 0, k)) for k in range(1, n))
-    body = Body(tuple(x.root.dtype for x, _ in terms), lines, ((2 * n - 2, var.dtype, "="),))
+    sums = [0, *range(n, 2 * n - 1)]  # the numbers of the running sums among the body's values
+    lines = tuple((add, (sums[k - 1], k)) for k in range(1, n))
+    body = Body(tuple(x.root.dtype for x, _ in terms), lines, ((sums[-1], var.dtype, "="),))
     kernels = loop(body, [part(*term, core) for term in (*terms, (target, everything))])
     for axis, side in enumerate(core):
         for edge in (range(side.start), range(side.stop, var.shape[axis])):
@@ -150,8 +147,7 @@ def moves(var: Var, layout: Layout) -> list[Kernel] | None:
             start += piece.shape[axis]
         return kernels
     if op is INDEX:
-        kernel = _pick(layout[args[0]], var.static["template"], args[1:], layout[var], "", layout)
-        return [kernel] if kernel else None
+        return _pick(layout[args[0]], var.static["template"], args[1:], layout[var], "", layout) or None
     if op is SCATTER and var.dtype.kind == "f":
         return _add_boxes(var, layout) or _write_pieces(var, _constant(0, var.dtype), args, "+=", layout)
     return _write_pieces(var, args[0], args[1:], "=", layout) if op is PUT else None

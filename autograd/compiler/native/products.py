@@ -18,7 +18,7 @@ from ..program import Var
 from . import machine
 from .formulas import has_elements
 from .ir import Function, Value, Variable, lanes_for
-from .kernel import LETTERS, Body, Kernel, parts_for, pulled_back, share, show_element, show_loops
+from .kernel import LETTERS, Body, Kernel, moved, parts_for, pulled_back, share, show_element, show_loops
 from .layout import Layout, Place, whole
 from .loops import loop, move
 
@@ -52,29 +52,23 @@ class Product(NamedTuple):
 
     def write(self, f: Function, pointers: list[Value], length: Value, part: Value) -> None:
         (*batch, m, n, k), (height, width, _, _), dtype = self.shape, self.tile, self.body.loads[0]
-        sizes, across = [x.itemsize for x in (dtype, *self.body.dtypes)], ceil(n / width)
-        counts = [*batch, ceil(across / self.block), ceil(m / height)]
-        finished = f.allocate(dtype, height, lanes_for(width))
+        dtypes, along = [dtype, *self.body.dtypes], [*zip(*self.strides, strict=True)]
+        counts = [*batch, ceil(ceil(n / width) / self.block), ceil(m / height)]
+        finished, row_bytes = f.allocate(dtype, height, lanes_for(width)), lanes_for(width) * dtype.itemsize
         known = self.body.invariants(pointers[1:], [(1,), *self.strides[2:]])
-
-        def moved(pointers: list[Value], axis: int, index: Value) -> list[Value]:
-            return [p.at(index, s[axis] * size) for p, s, size in zip(pointers, self.strides, sizes, strict=True)]
-
-        with f.loop(*share(f.constant(prod(counts)), part, self.parts)) as task:
+        with f.loop(*share(prod(counts), part, self.parts)) as task:
             *indices, block, row = (task // prod(counts[axis + 1 :]) % count for axis, count in enumerate(counts))
             for axis, index in enumerate([*indices, pulled_back(row * height, height, m)]):
-                pointers = moved(pointers, axis, index)
-            with f.loop(*share(f.constant(across), block, counts[-2])) as column:
-                a, b, *_ = corner = moved(pointers, -2, pulled_back(column * width, width, n))
-                b = pointers[1].at(column, k * width * sizes[1]) if self.packed else b
+                pointers = moved(pointers, index, along[axis], dtypes)
+            with f.loop(*share(ceil(n / width), block, counts[-2])) as column:
+                corner = moved(pointers, pulled_back(column * width, width, n), along[-2], dtypes)
+                a, b = corner[0], pointers[1].at(column, k * width * dtype.itemsize) if self.packed else corner[1]
                 for i, vectors in enumerate(self._dots(f, a, b) if self.tile.dots else self._rows(f, a, b)):
                     for j, vector in enumerate(vectors):
-                        finished.at(i * lanes_for(width) + j * vector.lanes, sizes[0]).store(vector, vector.lanes)
+                        finished.at(i, row_bytes).at(j * vector.lanes, dtype.itemsize).store(vector, vector.lanes)
                 with f.loop(height) as line:
-                    product = finished.at(line, lanes_for(width) * sizes[0]).load(dtype, width)
-                    self.body.run(
-                        known | {0: product}, moved(corner, -3, line)[1:], width, [s[-2] for s in self.strides[1:]]
-                    )
+                    known[0] = finished.at(line, row_bytes).load(dtype, width)
+                    self.body.run(known, moved(corner, line, along[-3], dtypes)[1:], width, along[-2][1:])
 
     def _rows(self, f: Function, a: Value, b: Value) -> list[list[Value]]:
         """Each element of a column of `a` multiplies a row of `b`."""
@@ -123,7 +117,10 @@ class Product(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _best_tile(m: int, n: int, k: int, itemsize: int, a_runs: bool, b: Shape, c_runs: bool) -> tuple[float, Tile]:
-    """The tile that takes the fewest cycles, with two multiplications or loads in each, and a latency of four."""
+    """The tile that takes the fewest cycles, with two multiplications or loads in each, and a latency of four.
+
+    `b` is the right operand's strides, and the flags say whether the left one and the result have contiguous rows.
+    """
     lanes, registers = machine.registers()[0] // itemsize, machine.registers()[1]
 
     def option(tallest: int, width: int, dots: bool) -> tuple[float, Tile]:
@@ -133,9 +130,8 @@ def _best_tile(m: int, n: int, k: int, itemsize: int, a_runs: bool, b: Shape, c_
         cycles = ceil(k / lanes) * step + 4 * height * width if dots else k * step
         cycles += height * (2 + (width / lanes if c_runs else 3 * width))
         packing = 0 if dots or n == 1 or b[1] in (0, 1) else k * n
-        return rows * ceil(n / width) * cycles + packing, Tile(
-            height, width, lanes if dots else min(lanes, lanes_for(width)), dots
-        )
+        tile = Tile(height, width, lanes if dots else min(lanes, lanes_for(width)), dots)
+        return rows * ceil(n / width) * cycles + packing, tile
 
     options = [option((registers - 1) // v - 1, min(n, v * lanes), False) for v in range(1, 5)]
     if a_runs and b[0] == 1 and k >= lanes:
@@ -153,9 +149,7 @@ def _is_scattered(x: Place, inner_stride: int, uses: float) -> bool:
 def _packed(b: Place, width: int) -> tuple[Place, list[Kernel]]:
     """A copy of `b` as panels of `width` columns, the last of which may overlap the one before."""
     *batch, k, n = b.shape
-    panels = whole(Var((ceil(n / width), *batch, k, width), b.root.dtype))
-    if batch:  # the panels of one matrix lie together
-        panels = whole(panels.root, (*batch, ceil(n / width), k, width)).axes([-3, *range(len(batch)), -2, -1])
+    panels = whole(Var((*batch, ceil(n / width), k, width), b.root.dtype)).axes([-3, *range(len(batch)), -2, -1])
     kernels = move(panels._replace(shape=(n // width, *panels.shape[1:])), b.cut(-1, 0, width, n // width))
     if n % width:
         kernels += move(panels.cut(0, n // width, 1), b.cut(-1, n - width, width))
@@ -212,8 +206,7 @@ def product(var: Var, body: Body, places: list[Place], layout: Layout) -> list[K
     if len(a.shape) == 1:
         a, axes = a.axes([None, 0]), [*axes[:-1], None, axes[-1]]
     _, turned, tile = _choose(a, b)
-    whole_vectors = not (turned or tile.dots)
-    if a.shape[-1] <= _LONGEST_SUM and (whole_vectors or var.size <= _ALWAYS_FUSED):
+    if a.shape[-1] <= _LONGEST_SUM and (var.size <= _ALWAYS_FUSED or not (turned or tile.dots)):
         return _multiply(a, b, body, [place.axes(axes) for place in places[1:]])
     kernels = _plain_product(a, b, layout[var].axes(axes))
     others = [k for k, (value, _, _) in enumerate(body.results) if value]  # the product itself is stored already

@@ -108,7 +108,7 @@ class _Runner(source.Writer):
         for root in roots.keys() - passed:
             self.constants.append(np.asarray(root.value, root.dtype, order="C"))
             bases[root] = (0, self.constants[-1].ctypes.data)
-        elements = accumulate(prod(x.shape) * (kernel.length or 1) for kernel in kernels for x in kernel.places)
+        elements = accumulate(prod(x.shape) + kernel.length for kernel in kernels for x in kernel.places)
         release = any(total >= _GIL_RELEASED_FROM for total in elements)
         table = array("q", [sum(root.weak for root in passed), max(len(kernel.places) for kernel in kernels), release])
         cells = []
