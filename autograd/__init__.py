@@ -1,5 +1,7 @@
 """deltagrad's engine: reverse-mode automatic differentiation of NumPy code."""
 
+import sys
+
 from . import ops as ops
 from .compiler.explain import explain
 from .compiler.jit import jit
@@ -10,6 +12,9 @@ from .inspection.nan import detect_nan
 from .inspection.picture import draw
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+
+# Pickles from release 0.1 name the modules that these were in.
+sys.modules |= {f"{__name__}.tensor": sys.modules[Tensor.__module__], f"{__name__}.jit": sys.modules[jit.__module__]}
 
 __all__ = [
     "GradcheckError",

@@ -12,56 +12,51 @@ from typing import Any
 import numpy as np
 
 from .core.arrays import as_operand
+from .core.broadcasting import total
 from .core.dispatch import Operand, Value
-from .core.graph import ancestry
+from .core.handle import node_of, value_of
 from .core.mode import current
-from .core.primitive import Primitive
-from .core.tensor import Tensor, next_order, stored, value_of, wrap
-from .ops.reduce import total
-from .ops.registry import define
-from .transforms.tree import leaves
+from .core.primitive import LOST, Primitive
+from .core.registry import define
+from .core.tensor import Tensor, store, stored, unlent_grad, wrap
+from .core.views import layout_of
+from .transforms.usage import leaves_of
 
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
-__all__ += ["gradient", "is_leaf", "leaves_of", "stored", "total", "value"]
+__all__ += ["Value", "gradient", "is_leaf", "leaves_of", "stored", "total", "value"]
 
 _lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far slower to pass by name
 
 
-def value(tensor: Any) -> Value:
-    """The values of a Tensor, uncopied, read-only and with no graph. Other array-likes become arrays."""
-    if not isinstance(tensor, Tensor):
-        return as_operand(tensor)
-    array = tensor._value if tensor._lent is None and current().trace is None else value_of(tensor)
+def _read_only(array: Value) -> Value:
     if type(array) is np.ndarray:
         _lock(array, False)
-    return array
+    return array.copy("K") if isinstance(array, Operand) else array
 
 
-def gradient(tensor: Tensor) -> Value:
+def value(tensor: object) -> Value:
+    """The values of a Tensor, uncopied, read-only and with no graph. Other array-likes become arrays."""
+    return _read_only(node_of(tensor).out) if isinstance(tensor, Tensor) else value_of(tensor)
+
+
+def gradient(tensor: Tensor) -> Value | None:
     """A Tensor's gradient, uncopied and read-only; None if it has none or is frozen."""
-    if current().trace is not None:
-        tensor = tensor._here()
-    if not tensor._needs_grad:
-        return None
-    g = tensor._grad
-    if type(g) is np.ndarray:
-        _lock(g, False)
-        return g
-    return None if g is None else tensor._gradient().copy()
+    g = unlent_grad(tensor)
+    return None if g is None else _read_only(g)
 
 
 def assign(tensor: Tensor, array: Value) -> None:
     """Give a Tensor new values. It takes over a freshly computed array, which becomes read-only."""
-    old = tensor._value
-    fresh = type(array) is np.ndarray and array.base is None and current().trace is None
-    if fresh and array.dtype is old.dtype and array.shape == old.shape:
+    old = tensor.node.out
+    fresh = type(array) is np.ndarray is type(old) and array.base is None
+    if fresh and array.dtype is old.dtype and array.shape == old.shape and array.strides == old.strides:
         _lock(array, False)
-        tensor._value, tensor._lent = array, None
+        store(tensor, array)
     else:
         tensor.data = array
 
 
-def constant(number: float, like: Value) -> Value:
+def constant(number: float, like: Value) -> Value | float:
     """`number`, to combine with the array `like`. NumPy is quicker with it than with a Python float."""
     return _typed(number, like.dtype) if type(like) is np.ndarray and type(number) is float else number
 
@@ -73,23 +68,14 @@ def _typed(number: float, dtype: Any) -> Value:
 
 def is_leaf(tensor: Tensor) -> bool:
     """Whether a Tensor stands on its own, as opposed to being a recorded result."""
-    return tensor._node is None
-
-
-def leaves_of(call: Callable[[], Any]) -> tuple[Any, list[Tensor]]:
-    """The result of `call`, and the leaves needing a gradient that the call itself computed it from."""
-    start = next_order()
-    result = call()
-    found = ancestry([x for x in leaves(result) if isinstance(x, Tensor)], start)
-    return result, [getattr(x, "original", x) for x in found if x._node is None and x._needs_grad]
+    return not tensor.node.edges and tensor.node.op is not LOST
 
 
 def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:
     """Raise `ValueError(message(*arrays))` unless the scalar `condition` holds, at every compiled call too."""
     trace = current().trace
     if not (condition if trace is None else trace.expect(value_of(condition))):
-        values = [value_of(array) for array in arrays]
-        raise ValueError(message(*[np.asarray(x._value if isinstance(x, Operand) else x) for x in values]))
+        raise ValueError(message(*[np.asarray(layout_of(value_of(x).copy())) for x in arrays]))
 
 
 def generator(rng: Any) -> "np.random.Generator":
@@ -108,16 +94,17 @@ class Scalar:
     __slots__ = ("_cell",)
 
     def __init__(self, number: float) -> None:
-        self._cell = wrap(0.0)
+        self._cell = wrap(0.0)  # type: ignore[arg-type]  # a Python float takes the dtype of what it meets
         self.value = number
 
     @property
     def value(self) -> float:
-        return self._cell._here()._value  # type: ignore[no-any-return]
+        return node_of(self._cell).out  # type: ignore[return-value]
 
     @value.setter
     def value(self, number: float) -> None:
-        self._cell._here()._value = _float(value_of(number)) if isinstance(number, Operand) else float(number)
+        number = _float.apply((value_of(number),)) if isinstance(number, Operand) else float(number)
+        node_of(self._cell).out = number  # type: ignore[assignment]
 
     def __reduce__(self) -> Any:
         return Scalar, (self.value,)

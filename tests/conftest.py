@@ -1,11 +1,11 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 # `HYPOTHESIS_PROFILE=long` searches for minutes, with fresh seeds. The default is seeded and quick.
 quiet = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=40, derandomize=True, **quiet)
+settings.register_profile("quick", max_examples=40, derandomize=True, phases=[Phase.explicit, Phase.generate], **quiet)
 settings.register_profile("long", max_examples=3000, derandomize=False, **quiet)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

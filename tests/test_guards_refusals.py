@@ -59,12 +59,6 @@ def _import_inside(x):
     return x * time.time()
 
 
-def _edit_argument(x):
-    x.grad += 1
-    array = x.grad[:1]
-    array += 1
-
-
 def _swallow(x):
     try:
         return x * x.item()
@@ -117,7 +111,6 @@ REFUSED = {
     "RNG` is.*random numbers": lambda x: x * RNG.spawn(1)[0].normal(),
     "np.random` is a raw": lambda x: x * getattr(np, "RANDOM".lower()).normal(),
     "isinstance": lambda x: x * (type(x.data) is np.ndarray),
-    "changed in place": _edit_argument,
     "item.*needs a value": _swallow,
     "caught an error": _catch_linalg,
     "returned a object": lambda x: object(),

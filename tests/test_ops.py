@@ -1,5 +1,6 @@
 """Every operation, through the table in samples.py."""
 
+import gc
 import zlib
 
 import numpy as np
@@ -8,11 +9,20 @@ from samples import SAMPLES
 
 from autograd import GradcheckError, Tensor, TraceError, explain, grad, gradcheck, jit, value_and_grad
 from autograd.core.dispatch import FUNCTIONS
-from autograd.core.graph import Part, ancestry
+from autograd.core.graph import ancestry
+from autograd.core.handle import node_of
+from autograd.core.parts import Part
 from autograd.core.primitive import Primitive
-from autograd.ops.registry import PRIMITIVES
 from autograd.transforms.tree import leaves
 
+# Every op with a rule of ours, but for those that only stand for a graph. Tests of copies and of jit see to them.
+PRIMITIVES = {
+    op.name: op
+    for op in gc.get_objects()
+    if type(op) is Primitive and not op.custom and op.name not in ("lost graph", "outside", "deep copy")
+    if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
+    if op.name not in ("item", "expect", "float", "scan")
+}
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=list(SAMPLES))
 COMPILED = {name: sample for name, sample in SAMPLES.items() if sample.compiles}
 
@@ -135,9 +145,9 @@ def usage():
             for sample in SAMPLES.values():
                 args = sample.arguments(2)
                 f = sample.f if order == 1 else grad(weighted(sample.f), floats(args))
-                for tensor in ancestry(y for y in leaves(f(*tensors(args))) if isinstance(y, Tensor)):
-                    op, *_, edges, _ = tensor._node or (None, (), None)
-                    for position, _ in edges:
+                for node in ancestry(node_of(y) for y in leaves(f(*tensors(args))) if isinstance(y, Tensor)):
+                    op = node.op
+                    for position, _ in node.edges:
                         called.add(op)
                         users.setdefault((op.name, 0 if op.variadic else position), []).append((sample, order))
     return users, called
@@ -155,7 +165,7 @@ def test_every_op_has_a_sample(usage):
 
 def spoiled(result):
     if isinstance(result, Part):
-        return Part(spoiled(result.gradient), result.index, result.live)
+        return Part(result.operand, *(piece._replace(gradient=spoiled(piece.gradient)) for piece in result.pieces))
     if isinstance(result, (list, tuple)):
         return [spoiled(x) for x in result]
     return result if result is None or result.dtype == bool else result * 1.01

@@ -7,85 +7,86 @@ import numpy as np
 
 from ..core.caller import show_position, user_position
 from ..core.dispatch import Value
+from ..core.graph import Node
+from ..core.handle import node_of
 from ..core.mode import TraceError
-from ..core.primitive import Primitive
-from ..core.tensor import Tensor, wrap
+from ..core.primitive import LOST
+from ..core.tensor import Tensor, tensor_on
+from ..core.views import base_of, layout_of
 from ..transforms.tree import leaves, rebuild, tree_map
+from .doubles import OUTSIDE, UNTOUCHED, Double, Input, OuterTrace, kind_of
 from .guards.slots import is_value
 from .program import Var
-from .trace import Double, Trace, Traced
-
-_JIT = Primitive("jit", tuple)
+from .traced import Traced
 
 
-def _cut_off(value: Value, grad: Value) -> Tensor:
-    """A result that needed a gradient inside. It keeps the one that it got there, or else a mark of the cut."""
-    tensor = wrap(value)
-    tensor._grad = grad
-    if grad is None:
-        tensor._node = (_JIT, (), {}, value, (), ())
-    return tensor
+def _result(value: Value, is_cut: bool, grad: Value | None = None, name: str | None = None) -> Tensor:
+    """A Tensor that a program made. If it needed a gradient in there, its graph has been left behind."""
+    node = Node(value, LOST if is_cut else None)
+    node.grad, node.name = grad, name
+    return tensor_on(node)
 
 
 class Boundary:
-    def __init__(self, trace: Trace, bind: Callable[[Any], str], guards: list[str], recording: bool) -> None:
-        self.trace, self.bind, self.guards, self.recording = trace, bind, guards, recording
+    def __init__(self, trace: OuterTrace, bind: Callable[[Any], str], guards: list[str]) -> None:
+        self.trace, self.bind, self.guards = trace, bind, guards
         self.reads: dict[Var, str] = {}
         self.outputs: list[Var] = []
         self.passed: dict[int, str] = {}  # the local name of each Tensor among the arguments
+        self._arrays: list[tuple[Traced, Var, str]] = []  # each array argument, with its first variable and local name
 
     def tensor_argument(self, x: Tensor, name: str, path: str) -> None:
         if id(x) in self.passed:
             self.guards.append(f"{name} is {self.passed[id(x)]}")
         self.passed.setdefault(id(x), name)
-        self.guards.append(f"({name}._node is None) is {x._node is None}")
-        self.guard_layout(f"{name}._value", x)
-        self.trace.local(x).name = x.name or path
+        self._guard_shape(f"{name}.node.out", x)
+        if not x.ndim:  # `+=` rebinds a scalar, and writes into an array
+            self.guards.append(f"type({name}.node.out) is {self.bind(type(x.node.out))}")
+        self.trace.double(x).first.first_value.variable.name = path
 
     def array_argument(self, x: Any, name: str, path: str) -> Traced:
         if type(x) is not float:
-            self.guard_layout(name, x)
+            self._guard_shape(name, x)
         traced = self.trace.input(np.asarray(x) if isinstance(x, np.ndarray) else x)
         traced.variable.name, self.reads[traced.variable] = path, name
+        self._arrays.append((traced, traced.variable, name))
         return traced
 
-    def guard_layout(self, name: str, x: Any) -> None:
+    def _guard_shape(self, name: str, x: Any) -> None:
         dtype = self.bind(x.dtype)
         self.guards.append(f"{name}.shape == {x.shape} and ({name}.dtype is {dtype} or {name}.dtype == {dtype})")
 
-    def output(self, value: Value) -> str:
+    def _output(self, value: Any) -> str:
         """Have the program compute a value; gives the expression for it."""
-        var = self.trace.constant(value).variable
-        self.outputs.append(var)
-        return f"r{len(self.outputs) - 1}"
+        traced = self.trace.take(value)
+        self.outputs.append(traced.variable)
+        name = f"r{len(self.outputs) - 1}"
+        if traced.ndim or traced.variable.weak:
+            return name
+        return f"np.array({name})" if isinstance(traced, np.ndarray) else f"{name}[()]"
 
-    def returned(self, x: Any) -> str:
-        """The expression for the function's result, or for a part of it."""
+    def returned(self, result: Any) -> str:
+        """The expression for the function's result."""
+        return self.trace.run(lambda: self._returned(result))  # since what is pending is settled by more ops
+
+    def _returned(self, x: Any) -> str:
         if type(x) in (tuple, list):
-            items = "".join(f"{self.returned(item)}, " for item in x)
+            items = "".join(f"{self._returned(item)}, " for item in x)
             return f"({items})" if type(x) is tuple else f"[{items}]"
         if isinstance(x, (tuple, list, dict)):
-            return f"{self.bind(rebuild)}({self.bind(tree_map(id, x))}, {self.returned(leaves(x))})"
+            return f"{self.bind(rebuild)}({self.bind(tree_map(id, x))}, {self._returned(leaves(x))})"
         if isinstance(x, Tensor):
-            x = self.trace.local(x)
-            value = f"{self.output(x._read())}{'' if x.ndim else '[()]'}"
-            g = None if type(x) is Double else x._gradient()
-            if g is not None and self.trace.constant(g).variable.value is None:
-                return f"{self.bind(_cut_off)}({value}, {self.output(g)})"
-            is_cut = (
-                x._needs_grad
-                and g is None
-                and self.recording
-                and not any(double.wrote_grad for double in self.trace.doubles.values())
-            )
-            return f"{self.bind(_cut_off)}({value}, None)" if is_cut else f"wrap({value})"
+            node = node_of(x)
+            if type(node) is Input:
+                return f"{self.bind(_result)}({self._output(node.out)}, {node.needs_grad})"
+            # The loss itself has a gradient of 1, which is not worth an output.
+            g = None if node.grad is None else self.trace.take(node.grad)
+            is_fixed = g is None or (g.variable.value is not None and not g.ndim)
+            grad = self.bind(g if g is None else g.example) if is_fixed else self._output(g)
+            return f"{self.bind(_result)}({self._output(node.out)}, {node.needs_grad}, {grad}, {self.bind(node.name)})"
         if type(x) is Traced or type(x) is np.ndarray:
-            if x.__class__ is float:
-                return self.output(x)
             # A view, so that a change to its shape or flags cannot stay with a buffer that is used again.
-            return (
-                f"np.array({self.output(x)})" if x.__class__ is np.ndarray and not x.ndim else f"{self.output(x)}[()]"
-            )
+            return f"{self._output(x)}[()]" if x.ndim else self._output(x)
         if not is_value(x):
             raise TraceError(
                 f"cannot compile: the function returned a {type(x).__name__}. Return Tensors, arrays and "
@@ -95,31 +96,99 @@ class Boundary:
 
     def tensors(self, held: list[Tensor], by_identity: bool) -> list[str]:
         """Guard and read the outside Tensors that the call used; gives the statements that write them back."""
+        return self.trace.run(lambda: self._tensors(held, by_identity))
+
+    def _tensors(self, held: list[Tensor], by_identity: bool) -> list[str]:
+        for traced, first, name in self._arrays:
+            if traced.settled().variable is not first:
+                self.trace.refuse(
+                    f"the array argument `{first.name}` was changed in place", "Write into a copy, and return it"
+                )
+            if self.trace.depends_on_layout and traced.ndim:
+                self.guards.append(f"{name}.strides == {traced.example.strides}")
+        doubles = self.trace.doubles
+        made: list[str] = []  # first, so that no call comes between the writes
         writes = []
-        for key, double in self.trace.doubles.items():
-            name, first = self.passed.get(key) or self.bind(double.original), double.first_value.variable
-            first.name = getattr(double.name, "symbol", None) or double.name or ("number" if first.weak else "state")
-            if first.weak:
-                self.reads[first] = f"{name}._value"
-            else:
-                self.reads[first] = f"{name}._value if {name}._lent is None else {name}._read()"
-                self.guards.append(f"{'' if double.original._needs_grad else 'not '}{name}._needs_grad")
-            if double._needs_grad != double.original._needs_grad:
-                writes.append(f"{name}._needs_grad = {double._needs_grad}")
-            if self.trace.constant(value := double._read()).variable is not first:
-                writes.append(f"{name}._value = {self.output(value)}; {name}._lent = None")
-            if double.read_grad:
-                self.guards.append(f"{name}._grad is {'None' if double.first_grad is None else 'not None'}")
-                if double.first_grad is not None:
-                    self.reads[double.first_grad.variable] = f"{name}._gradient()"
-            if double.wrote_grad:
-                writes.append(f"{name}._grad = {'None' if (g := double._gradient()) is None else self.output(g)}")
-        if self.passed:  # the trace took them to be different Tensors
+        changed = [double for double in doubles.values() if self._has_changed(double)]
+        for k, (key, double) in enumerate(doubles.items()):
+            tensor, node = self.passed.get(key) or self.bind(double.original), f"n{k}"
+            self._guard(double, tensor, node)
+            writes += self._writes(double, tensor, node, made, double in changed)
+        if self.passed:  # the trace took them to be different Tensors, and no views of what it wrote to
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
             reached = {id(tensor) for tensor in held}
-            captured = self.bind(frozenset((self.trace.doubles.keys() | reached) - self.passed.keys()))
+            captured = self.bind(frozenset((doubles.keys() | reached) - self.passed.keys()))
             self.guards.append(f"len({ids} - {captured}) == {len(self.passed)}")
             for key, name in self.passed.items():  # where it matters which Tensor it is, it must be that one
                 if key in reached or by_identity:
-                    self.guards.append(f"{name} is {self.bind(self.trace.doubles[key].original)}")
+                    self.guards.append(f"{name} is {self.bind(doubles[key].original)}")
+                self._guard_view(doubles[key], name, changed)
+        return made + writes
+
+    def _has_changed(self, double: Double) -> bool:
+        node = node_of(double.tensor)
+        return node is not double.first or self.trace.take(node.out).variable is not double.first.first_value.variable
+
+    def _guard_view(self, double: Double, name: str, changed: list[Double]) -> None:
+        base = base_of(double.original)
+        if base is not double.original and any(other is double or other.original is base for other in changed):
+            self.trace.refuse(
+                "an argument is a view of a Tensor, and one of the two was written to",
+                "Pass the whole Tensor and index it inside, or pass a copy",
+            )
+        if changed:
+            targets = [self.passed.get(id(other.original)) or self.bind(other.original) for other in changed]
+            bases = f"({', '.join(f'id({target})' for target in targets)},)"
+            is_apart = f"id({self.bind(base_of)}({name})) not in {bases}"
+            is_own = f"{self.bind(base_of)}({name}) is {name}"
+            self.guards.append(f"({name}.pending is None or {is_own if double in changed else is_apart})")
+
+    def _guard(self, double: Double, tensor: str, node: str) -> None:
+        first, original = double.first, double.first.original
+        var, kind = first.first_value.variable, kind_of(original)
+        label = getattr(original.name, "symbol", None) or original.name or var.name
+        var.name, self.reads[var] = label or ("number" if var.weak else "state"), f"{node}.out"
+        if var.weak:  # the cell of a Scalar, about which nothing else can change
+            self.guards.append(f"({node} := {tensor}.node)")
+            return
+        found = f"({node} := {tensor}.node if {tensor}.pending is None else {self.bind(node_of)}({tensor}))"
+        if kind is None:
+            self.guards.append(f"{found}.op is None and {'' if original.needs_grad else 'not '}{node}.needs_grad")
+        else:
+            self.guards.append(f"{self.bind(kind_of)}({found}) is {self.bind(kind)}")
+        if self.trace.depends_on_layout:
+            self.guards.append(f"{self.bind(layout_of)}({tensor}).strides == {original.out.strides}")
+        if first.reads_name:
+            self.guards.append(f"{node}.name == {self.bind(original.name)}")
+        if first.first_grad is not UNTOUCHED:
+            self.guards.append(f"{node}.grad is {'None' if first.first_grad is None else 'not None'}")
+            if first.first_grad is not None:
+                self.reads[first.first_grad.variable] = f"{node}.grad"
+
+    def _writes(self, double: Double, tensor: str, node: str, made: list[str], has_changed: bool) -> list[str]:
+        first, last = double.first, node_of(double.tensor)
+        writes = []
+        if has_changed and last is first and first.op is not OUTSIDE:
+            made.append(f"{node}_out = {self._output(last.out)}")
+            writes.append(f"{node}.out = {node}_out; {tensor}.pending = None")
+        elif has_changed:
+            grad = "None" if last.grad is None else self._output(last.grad)
+            made.append(
+                f"{node}_new = {self.bind(_result)}({self._output(last.out)}, {last.needs_grad}, {grad}, {node}.name)"
+            )
+            writes.append(f"{tensor}.node = {node}_new.node; {tensor}.pending = None")
+            if last.needs_grad and last.op is None:  # it was made a leaf
+                writes.append(f"{tensor}.node.op = None")
+        if first.needs_grad != first.original.needs_grad:
+            writes.append(f"{node}.needs_grad = {first.needs_grad}")
+        if "name" in first.written:
+            writes.append(f"{node}.name = {self.bind(first.name)}")
+        if "grad" in first.written and not self._is_first_grad(first):
+            made.append(f"{node}_grad = {'None' if first.grad is None else self._output(first.grad)}")
+            writes.append(f"{node}.grad = {node}_grad")
         return writes
+
+    def _is_first_grad(self, node: Input) -> bool:
+        """As it is after `.grad` has been read, which lends out a copy."""
+        g, before = node.grad, node.first_grad
+        return g is before or (type(g) is Traced and type(before) is Traced and g.settled().variable is before.variable)

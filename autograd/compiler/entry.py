@@ -14,15 +14,15 @@ import numpy as np
 
 from ..core.caller import argument_names, show_position
 from ..core.mode import TraceError
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor
 from . import MISS, source
 from .boundary import Boundary
+from .doubles import OuterTrace
 from .guards.holders import namespace
 from .guards.mentions import Mentions, Name
-from .guards.slots import Contents, Field, is_value, still_gives
+from .guards.slots import Contents, is_value, still_gives
 from .guards.state import State
 from .program import prune, separate_outputs
-from .trace import Trace
 
 # Any error means a miss. The function is then traced again, and so raises the real error by itself.
 # The writes are one line with no call in it, so not even Ctrl-C can come between them.
@@ -84,14 +84,13 @@ class _Entry:
     """Traces a call, and writes the Python function that repeats it."""
 
     def __init__(self, recording: bool, fixed: tuple[type, ...]) -> None:
-        self.namespace: dict[str, Any] = {"MISS": MISS, "wrap": wrap, "np": np}
+        self.namespace: dict[str, Any] = {"MISS": MISS, "np": np}
         self.bind = partial(_bind, self.namespace)  # a method would make a cycle, which keeps large arrays alive
-        self.trace, self.state = Trace(), State(self.bind)
+        self.trace, self.state = OuterTrace(), State(self.bind)
         self.guards = [f"recording is {recording}"]
-        self.boundary = Boundary(self.trace, self.bind, self.guards, recording)
+        self.boundary = Boundary(self.trace, self.bind, self.guards)
         self.fixed = fixed
         self.scalars: list[tuple[Any, Any]] = []  # each with its stand-in
-        self.names: list[tuple[str, Any]] = []  # of the Tensors among the arguments
         self.body = Mentions()  # of the function itself, which says what it takes from each argument
 
     def call(self, f: Callable[..., Any], args: Any, kwargs: Any) -> None:
@@ -110,8 +109,6 @@ class _Entry:
         if code.type_test and any(kind is np.ndarray or issubclass(kind, np.floating) for kind in kinds):
             cause = "type() would see a stand-in for an array. Use isinstance"
             raise TraceError(f"cannot compile: {cause}.{show_position(*code.type_test)}")
-        if "name" in code.attributes:
-            self.guards += [still_gives(f"{local}.name", name, self.bind) for local, name in self.names]
 
     def parameters(self, f: Callable[..., Any]) -> dict[int | str, str]:
         """The variable that takes each position and keyword, if `f` is a plain function or method."""
@@ -137,8 +134,6 @@ class _Entry:
         self.guards.append(f"type({name} := {where}) is {self.bind(type(x))}")
         if isinstance(x, Tensor):
             self.boundary.tensor_argument(x, name, path)
-            self.names.append((name, x.name))
-            self.state.protect(Field, x, "name", f"{path}.name")
             self.state.walk(x if type(x).__dictoffset__ else type(x), path)  # a subclass may have state of its own
             return x
         if (type(x) is float or is_array(x)) and type(x) not in self.fixed:

@@ -9,17 +9,19 @@ import numpy as np
 
 from ..core.arrays import as_operand
 from ..core.caller import argument_names
+from ..core.dispatch import FUNCTIONS
 from ..core.graph import Node, ancestry, sweep
+from ..core.masks import engine_pull, summed
 from ..core.mode import using
+from ..core.registry import HELPERS
 from ..core.tensor import Tensor
-from ..ops.registry import HELPERS
 from ..transforms.derivatives import as_output
 from ..transforms.pullback import variable
-from ..transforms.tree import leaves, paths, tree_map
+from ..transforms.tree import leaves, paths, rebuild, tree_map
+from .doubles import Input, OuterTrace
 from .guards.state import State
 from .program import Var, prune, separate_outputs
 from .source import Writer, literal
-from .trace import Trace, Traced
 
 
 def _symbol(name: str | None) -> str | None:
@@ -29,9 +31,9 @@ def _symbol(name: str | None) -> str | None:
 class Explanation(Writer):
     def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
         super().__init__()
-        self.trace = Trace(inline_custom=True)
+        self.trace = OuterTrace(inline_custom=True)
         self.arguments: list[tuple[str, Any]] = []  # each with its tree of variables
-        self.parameters: list[Tensor] = []
+        self.parameters: list[Input] = []
         self.constants: list[str] = []
         self.fresh("value_and_grad")
         # Outside Tensors are read before the trace starts, so that an argument is not taken for a parameter.
@@ -45,74 +47,77 @@ class Explanation(Writer):
             self.state.restore()  # or stand-ins would stay wherever the function stored its results
 
     def differentiate(self, f: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Var, list[Var]]:
-        variables: list[Tensor] = []
+        variables: list[Node] = []
+        inputs: list[object] = []
 
         def stand_in(x: Any) -> Any:
             if not (isinstance(x, float) or hasattr(x, "__array__")):
+                inputs.append(x)
                 return x
-            traced = self.trace.input(as_operand(x))
-            if traced.dtype.kind != "f":
+            traced = self.trace.input(as_operand(x) if hasattr(x, "__len__") else as_operand(x)[()])
+            inputs.append(traced.variable)
+            if traced.dtype.kind in "iub":
                 return traced
-            variables.append(variable(traced))
-            return variables[-1]
+            variables.append((tensor := variable(traced)).node)
+            return tensor
 
         traced_args = tree_map(stand_in, args)
-        self.arguments = list(zip(argument_names(f, len(args)), traced_args, strict=True))
-        out = as_output(f(*traced_args))
-        if out.size != 1:
-            raise ValueError(f"explain needs a scalar result, and the function returned shape {out.shape}; sum it")
+        self.arguments = list(zip(argument_names(f, len(args)), rebuild(args, inputs), strict=True))
+        root = as_output(f(*traced_args))
+        if root.out.size != 1:
+            raise ValueError(f"explain needs a scalar result, and the function returned shape {root.out.shape}; sum it")
         self.forward_length = len(self.trace.body)
         self.find_parameters()
         self.name_arguments()
-        self.name_results(out)
-        targets = variables + self.parameters
+        self.name_results(root)
         found = {}
-        for tensor, g in sweep([(out, self.trace.constant(np.ones(out.shape, out.dtype)))]):
-            found[tensor._order] = g
-            of = self.var(tensor)
-            if (var := self.trace.constant(g).variable).name is None and var.op is not None and of.name:
-                var.name = f"d_{of.name}"
-        gradients = [found.get(x._order, np.zeros(x.shape, x.dtype)) for x in targets]
-        return self.var(out), [self.trace.constant(g).variable for g in gradients]
+        for node, g in sweep({root: np.ones(root.out.shape, root.out.dtype)}, engine_pull()):
+            found[node] = var = self.var(summed(g))
+            if var.name is None and var.op is not None and (name := self.var(node.out).name):
+                var.name = f"d_{name}"
+        targets = [*variables, *self.parameters]
+        return self.var(root.out), [found.get(x) or self.var(np.zeros(x.out.shape, x.out.dtype)) for x in targets]
 
     def find_parameters(self) -> None:
         """A model's parameters go in its own order, and otherwise the oldest goes first."""
-        places: dict[Tensor, tuple[int, int, str]] = {}
+        places: dict[Node, tuple[int, int, str]] = {}
         for model in self.state.reached(object):
             if hasattr(type(model), "named_parameters") and (named := model.named_parameters()):
-                age = min(-p._order for _, p in named)
-                places = {p: (age, k, path) for k, (path, p) in enumerate(named)} | places
-        place = {x: places.get(x.original, (-x.original._order, 0, "parameter")) for x in self.trace.doubles.values()}
-        for double in sorted(place, key=place.__getitem__):
-            var = double.first_value.variable
-            if not double._needs_grad:
-                var.name, var.value = _symbol(double.name), double.first_value._value
-            elif double.original._node is None:
-                var.name = _symbol(double.name) or place[double][2]
-                self.parameters.append(double)
+                age = min(p.node.order for _, p in named)
+                places = {p.node: (age, k, path) for k, (path, p) in enumerate(named)} | places
+        nodes = [double.first for double in self.trace.doubles.values()]
+        place = {x: places.get(x.original, (x.original.order, 0, "parameter")) for x in nodes}
+        for node in sorted(place, key=place.__getitem__):
+            var = node.first_value.variable
+            if not node.needs_grad:
+                var.name, var.value = _symbol(node.name), node.first_value.example
+            elif node.op is None:
+                var.name = _symbol(node.name) or place[node][2]
+                self.parameters.append(node)
             else:
                 self.trace.refuse("the function uses a Tensor that was computed outside it", "Compute it inside")
 
-    def var(self, x: Any) -> Var:
-        return self.trace.constant(x._value if isinstance(x, Tensor) else x).variable
+    def var(self, value: object) -> Var:
+        return self.trace.take(value).variable
 
     def name_arguments(self) -> None:
         for name, tree in self.arguments:
             for path, x in zip(paths(tree, name), leaves(tree), strict=True):
-                if isinstance(x, (Tensor, Traced)):
-                    self.var(x).name = path
+                if isinstance(x, Var):
+                    x.name = path
 
-    def name_results(self, out: Tensor) -> None:
+    def name_results(self, root: Node) -> None:
         """A result takes the user's name, or its op's; what an op prepares takes the name in the op's own code."""
-        tensors = [tensor for tensor in ancestry([out]) if tensor._node is not None]
-        for tensor in tensors:
-            if tensor.name and (var := self.var(tensor)).op is not None:
-                var.name = _symbol(tensor.name)
-        if self.var(out).op is not None:
-            self.var(out).name = self.var(out).name or "value"
-        for tensor in tensors:
-            node, var = Node(*tensor._node), self.var(tensor)
-            if var.name is None and var.op is not None and not var.is_view and var.op.name not in _OBVIOUS:
+        nodes = [node for node in ancestry([root]) if node.edges]
+        for node in nodes:
+            if node.name and (var := self.var(node.out)).op is not None:
+                var.name = _symbol(node.name)
+        if (value := self.var(root.out)).op is not None:
+            value.name = value.name or "value"
+        for node in nodes:
+            var = self.var(node.out)
+            assert node.op is not None
+            if var.name is None and var.op is not None and not var.is_view and var.op not in _OBVIOUS:
                 var.name = node.op.name
             if node.op.prepare is not None:
                 for name, x in zip(argument_names(node.op.forward, len(node.values)), node.values, strict=True):
@@ -132,8 +137,8 @@ class Explanation(Writer):
         if isinstance(tree, (dict, list, tuple)):
             keys = list(tree) if isinstance(tree, dict) else range(len(tree))
             return [line for key in keys for line in self.unpack(tree[key], f"{where}[{_plain(key)}]")]
-        if isinstance(tree, (Tensor, Traced)):
-            return [f"{self.name(self.var(tree))} = {where}"]
+        if isinstance(tree, Var):
+            return [f"{self.name(tree)} = {where}"]
         if type(tree) in (int, bool, str, type(None)):
             return [f"if {where} != {tree!r}: raise ValueError({f'this code was written for {where} = {tree!r}'!r})"]
         return []
@@ -143,8 +148,8 @@ class Explanation(Writer):
         separate_outputs(program)
         signature, described, lines = [], [], []
         for name, x in [*self.arguments, *(("", p) for p in self.parameters)]:
-            if isinstance(x, (Tensor, Traced)):
-                signature.append(self.name(var := self.var(x)))
+            if isinstance(x, (Var, Input)):
+                signature.append(self.name(var := x if isinstance(x, Var) else x.first_value.variable))
                 path = f", {_plain(str(x.name))}" if not name and x.name and x.name != signature[-1] else ""
                 described.append(f"# {signature[-1]}: {var.dtype} {var.shape}{path}")
                 if not var.shape:
@@ -177,7 +182,7 @@ class Explanation(Writer):
         return "\n\n\n".join([*parts, f"def value_and_grad({', '.join(signature)}):\n{body}"]) + "\n"
 
 
-_OBVIOUS = ("add", "subtract", "multiply", "divide", "negative", "power", "matmul")
+_OBVIOUS = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.negative, np.power, np.matmul)}
 
 
 def _plain(key: Any) -> str:
@@ -187,6 +192,12 @@ def _plain(key: Any) -> str:
     return repr(key)
 
 
-def _helper_source(function: Any) -> str:
-    lines = inspect.getsource(function).splitlines()[1:]  # without the decorator
-    return "\n".join(line.partition("  # type: ")[0] for line in lines)
+def _helper_source(function: Callable[..., Any]) -> str:
+    """Without the decorator and the annotations, which name things of ours."""
+    definition = ast.parse(inspect.getsource(function)).body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    definition.decorator_list, definition.returns = [], None
+    for node in ast.walk(definition):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return ast.unparse(definition)

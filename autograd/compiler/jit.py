@@ -42,7 +42,7 @@ class Compiled(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         mode, programs = current(), self._programs
-        if mode.transforming or not mode.ordinary:  # grad, detect_nan or an outer jit must see each op
+        if mode.transforming or mode.hook is not None:  # grad, detect_nan or an outer jit must see each op
             return self._function(*args, **kwargs)
         result: R = programs[0](args, kwargs, mode.recording) if programs else MISS
         return self._search(programs[1:], args, kwargs, mode.recording) if result is MISS else result

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
-from ..core.dispatch import Shape, Value
+from ..core.dispatch import Shape
+from ..core.graph import Static
+from ..core.indexing import ARRAY
+from ..core.parts import INDEX
 from ..core.primitive import Primitive
-from ..ops.index import ARRAY
-from ..ops.shape import CAST
+from ..ops.index import DIAGONAL
+from ..ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE, WINDOWS
 
 ITEM = Primitive("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
 EXPECT = Primitive("expect", lambda x, value: None)  # stops the program unless x has the traced value
@@ -23,8 +26,8 @@ class Var:
     weak: bool = False  # a Python number, which takes on the dtype of what it meets
     op: Primitive | None = None
     args: tuple["Var", ...] = ()
-    static: dict[str, Any] = field(default_factory=dict)
-    value: Value = None
+    static: Static = field(default_factory=dict)
+    value: Any = None
     name: str | None = None  # a suggestion for the source
 
     @property
@@ -32,13 +35,15 @@ class Var:
         return prod(self.shape)
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def is_view(self) -> bool:
         """Whether NumPy may give this as a view of its operand."""
-        if self.op is None:
-            return False
-        if self.op.name == "index":
+        if self.op is INDEX:
             return ARRAY not in self.static["template"]
-        return self.op.name in ("reshape", "transpose", "broadcast_to", "sliding_window_view")
+        return self.op in (RESHAPE, TRANSPOSE, BROADCAST, WINDOWS, DIAGONAL)
 
 
 @dataclass

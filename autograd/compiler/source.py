@@ -13,11 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.reduce import total
-from ..ops.registry import HELPERS
+from ..core.broadcasting import total
+from ..core.dispatch import FUNCTIONS
+from ..core.registry import HELPERS
+from ..ops.products import MATMUL
+from ..ops.reduce import SUM
 from .program import EXPECT, Program, Var
 
 _LONGEST_INLINED = 60  # characters; a longer expression gets a line and a name of its own
+_ARITHMETIC = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum)}
 _FREED_FROM_SIZE = 2**15  # elements; a larger array is deleted after its last use
 
 
@@ -139,16 +143,11 @@ class _Quick(Writer):
         self.numbers: dict[tuple[Var, Any], Var] = {}
 
     def expression(self, var: Var) -> str:
-        name = None if var.op is None or var.op.custom else var.op.name
-        if name == "matmul" and all(len(x.shape) == 2 for x in var.args):
+        if var.op is MATMUL and all(x.ndim == 2 for x in var.args):
             return "{}.dot({})".format(*map(self.operand, var.args))
-        if name == "sum":
+        if var.op is SUM:
             return f"{self.total}({self.operand(var.args[0])}, {var.static['axis']}, {var.static['keepdims']})"
-        if (
-            name in ("add", "subtract", "multiply", "divide", "maximum", "minimum")
-            and var.shape
-            and var.dtype.kind == "f"
-        ):
+        if var.op in _ARITHMETIC and var.shape and var.dtype.kind == "f":
             var = replace(var, args=tuple(self.typed(x, var.dtype) for x in var.args))
         return super().expression(var)
 
@@ -164,12 +163,27 @@ def build(program: Program) -> tuple[Callable[..., Any], str]:
     for var in program.inputs:
         writer.name(var)
     lines = writer.lines(program.body, program.outputs)
-    results = f"[{', '.join(map(writer.operand, program.outputs))}]"
-    large = {writer.text[var] for var in lines if var.size >= _FREED_FROM_SIZE and var not in program.outputs}
-    backwards = []
-    for line in reversed(lines.values()):
-        if last_used := large.intersection(re.findall(r"\w+", line)):
-            backwards.append(f"del {', '.join(sorted(last_used))}")
-            large -= last_used
+    # Results are in C order on every back end.
+    outputs = [
+        f"np.ascontiguousarray({writer.operand(x)})" if x.ndim > 1 else writer.operand(x) for x in program.outputs
+    ]
+    statements = _with_deletions(program, lines, writer)
+    return writer.function(program, statements, f"[{', '.join(outputs)}]")
+
+
+def _with_deletions(program: Program, lines: dict[Var, str], writer: Writer) -> list[str]:
+    """The statements, with each large array deleted after the last one that uses it."""
+    backwards, seen = [], set(program.outputs)
+    for var, line in reversed(lines.items()):
+        reads, last_used = list(var.args), []
+        while reads:
+            if (arg := reads.pop()) not in seen:
+                seen.add(arg)
+                if arg not in lines:  # it has been inlined into this statement
+                    reads += arg.args
+                elif arg.size >= _FREED_FROM_SIZE:
+                    last_used.append(writer.text[arg])
+        if last_used:
+            backwards.append(f"del {', '.join(last_used)}")
         backwards.append(line)
-    return writer.function(program, backwards[::-1], results)
+    return backwards[::-1]

@@ -1,28 +1,30 @@
 """How outside data enters a graph: checked, and copied so that a later edit cannot reach it."""
 
+from collections.abc import Sequence
+from functools import cache
+from math import prod
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .dispatch import Operand, Value
+from .dispatch import Operand, Shape, Value
 
 NUMBERS = frozenset({float, int, bool})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
 
 _SHARE_FROM_BYTES = 2**14  # a smaller array is cheaper to copy than to look up
-_snapshots: WeakValueDictionary[Any, Any] = WeakValueDictionary()
-
-# glibc gives freed memory back to the system until it has seen one large block freed. A graph frees its arrays
-# all at once, so each step would fault them in again, at up to three times the cost. This block is never touched.
-np.empty(2**25 - 2**16, np.uint8)
+_snapshots: WeakValueDictionary[object, Value] = WeakValueDictionary()
 
 
-def as_operand(data: Any) -> Value:
+def as_operand(data: Any) -> Any:
     """A Tensor as it is; anything else as an array of real numbers, uncopied where possible."""
     if type(data) is not np.ndarray:
         if isinstance(data, Operand):
             return data
+        if type(data) in (list, tuple) and _holds_operands(data):
+            return np.stack([as_operand(item) for item in data])
         if isinstance(data, np.ndarray) and hasattr(data, "mask"):
             raise TypeError("masked arrays are not supported; use np.where or array.filled(value)")
         data = np.asarray(data)
@@ -36,19 +38,27 @@ def as_operand(data: Any) -> Value:
     raise TypeError(f"dtype {dtype} is not supported; convert the data to float64 or integers first")
 
 
-def check_dtype(dtype: Any) -> None:
+def _holds_operands(items: Sequence[Any]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Operand) for kind in kinds):
+        return True
+    return bool(kinds & {list, tuple}) and any(_holds_operands(x) for x in items if type(x) in (list, tuple))
+
+
+def check_dtype(dtype: np.dtype[Any]) -> None:
     """Refuse a dtype that a Tensor cannot have."""
     if dtype not in FLOATS and dtype.kind not in "iub":
         raise TypeError(f"dtype {dtype} is not supported; use float32, float64, an integer type or bool")
 
 
-def snapshot(data: Any) -> Value:
+def snapshot(data: Any) -> Any:
     """A private copy of `data`. An array met again unchanged shares its earlier copy."""
     array = data if type(data) is np.ndarray and data.dtype in FLOATS else as_operand(data)
     if type(array) is not np.ndarray:
-        return array.copy()
+        return array.copy("K")
     if array.nbytes < _SHARE_FROM_BYTES:
-        return array.copy() if array.ndim else array[()]
+        return array.copy("K") if array.ndim else array[()]
+    _keep_freed_memory()
     owner = array if array.base is None else array.base
     sample = array.flat[:: array.size // 7].tobytes()  # tells apart the slices of one owner
     key = (id(owner), array.shape, array.strides, sample)
@@ -58,12 +68,29 @@ def snapshot(data: Any) -> Value:
     return copy
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc gives freed memory back to the system until it has seen one large block freed. A graph frees its
+    arrays all at once, so each step would fault them in again, at up to three times the cost."""
+    np.empty(2**25 - 2**16, np.uint8)  # never touched
+
+
+def hollow(shape: Shape, dtype: DTypeLike = bool) -> Value:
+    """An array of this shape that takes no memory, for asking NumPy what a function would do."""
+    return np.ndarray(shape, dtype, bytes(16), 0, (0,) * len(shape))
+
+
+def positions(shape: Shape) -> Value:
+    """Each element's own number. A function that only moves elements shows on these where each one comes from."""
+    return np.arange(prod(shape)).reshape(shape)
+
+
 def unshared(value: Value) -> Value:
     """A copy that shares memory with nothing, not even an earlier snapshot. A 0-d array becomes a scalar."""
     return value.copy() if isinstance(value, Operand) or value.ndim else value[()]
 
 
-def same_bits(a: Any, b: Any) -> bool:
+def same_bits(a: Value, b: Value) -> bool:
     """Equality of arrays under which NaN equals itself and -0.0 differs from 0.0."""
     if a.shape != b.shape or a.dtype != b.dtype:
         return False

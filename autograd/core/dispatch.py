@@ -2,25 +2,29 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-Value = Any  # an ndarray, a NumPy or Python scalar, or an Operand that stands for one
+# An ndarray, or what has its interface: a NumPy scalar, or an Operand that stands for either.
+Value: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape = tuple[int, ...]
 T = TypeVar("T")
 
-FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it; filled by ops/
+FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it
+
+USE_OUR_NUMPY = "Write `import autograd.numpy as np`, whose arrays can hold a gradient inside grad and its kin"
 
 
-def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call our version of a NumPy function."""
+    if (out := kwargs.pop("out", None)) is not None:
+        return _deliver(dispatch(function, args, kwargs), out)
     ours = FUNCTIONS.get(function)
     if ours is None:
         return _unsupported(function, args, kwargs, "is not supported on Tensors")
-    if kwargs.get("out", ...) is None:
-        del kwargs["out"]
     try:
         return ours(*args, **kwargs)
     except TypeError:
@@ -33,16 +37,15 @@ def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return _unsupported(function, args, kwargs, problem)
 
 
-def _unsupported(function: Any, args: Any, kwargs: dict[str, Any], problem: str) -> Any:
+def _unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], problem: str) -> Any:
     """Leave a call to NumPy if no gradient can be lost by that, and refuse it otherwise."""
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
-    what = f"{getattr(function, '__module__', None) or 'the ufunc '}.{name} {problem}".replace(" .", " ")
+    module = getattr(function, "__module__", None)
+    what = f"{module}.{name} {problem}" if module else f"the ufunc {name} {problem}"
     cure = "Build it from supported operations, or give it a derivative with autograd.primitive"
     if kwargs.keys() & {"dim", "keepdim"}:
         raise TypeError(f"{name} takes NumPy's keywords: axis= for dim=, and keepdims= for keepdim=")
-    if "out" in kwargs:
-        cure = "Write `a = a + t`, not `a += t` or `out=a`: an ndarray cannot carry a gradient"
 
     def plain(x: Any) -> Any:
         if isinstance(x, Operand):
@@ -52,6 +55,34 @@ def _unsupported(function: Any, args: Any, kwargs: dict[str, Any], problem: str)
         return type(x)(map(plain, x)) if type(x) in (list, tuple) else x
 
     return function(*map(plain, args), **{key: plain(x) for key, x in kwargs.items()})
+
+
+def _deliver(result: Any, out: Any, where: Any = True) -> Any:
+    """Write a result into `out`, by NumPy's rules for `out=` and for `+=`."""
+    if isinstance(out, tuple):
+        results = result if len(out) > 1 else [result]
+        filled = [x if to is None else _deliver(x, to, where) for x, to in zip(results, out, strict=True)]
+        return tuple(filled) if len(out) > 1 else filled[0]
+    if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast a result of dtype {result.dtype} into an array of dtype {out.dtype} in place")
+    if result.shape != out.shape and np.broadcast_shapes(result.shape, out.shape) != out.shape:
+        raise ValueError(f"non-broadcastable output: a result of shape {result.shape} does not fit shape {out.shape}")
+    result = result if where is True else np.where(where, result, out)
+    if isinstance(out, Operand):
+        FUNCTIONS[operator.setitem](out, ..., result, is_fresh=True)
+        return out
+    if isinstance(result, Operand):
+        cure = f"{USE_OUR_NUMPY}; or write `a = a + t`, not `a += t` or `out=a`"
+        result = result._leave("A Tensor was written into an ndarray", cure)
+    out[...] = result
+    return out
+
+
+class Pending(Protocol):
+    """Why an Operand's values may be out of date: it is a view, or has writes in a log, or has lent them out."""
+
+    def settle(self, x: Any, /) -> None:
+        """Bring `x` up to date."""
 
 
 class _Method(Protocol):
@@ -70,10 +101,15 @@ def _method(function: Any) -> _Method:
 
 def _operators(ufunc: np.ufunc) -> tuple[_Method, _Method, _Method]:
     """The methods for `self + other`, `other + self` and `self += other`."""
+
+    def in_place(self: "Operand", other: Any) -> Any:
+        result = FUNCTIONS[ufunc](self, other)
+        return _deliver(result, self) if isinstance(self._layout(), np.ndarray) else result  # a scalar is rebound
+
     return (
         lambda self, other: FUNCTIONS[ufunc](self, other),
         lambda self, other: FUNCTIONS[ufunc](other, self),
-        lambda self, other: self._in_place(FUNCTIONS[ufunc], other),
+        in_place,
     )
 
 
@@ -84,36 +120,65 @@ def _unary(ufunc: np.ufunc) -> _Method:
 class Operand:
     """Base of Tensor and of the compiler's stand-in for an array."""
 
-    __slots__ = ("_value",)
+    __slots__ = ("pending",)
     __pandas_priority__ = 5000  # so that `series * t` comes here
     __hash__ = object.__hash__
-    _value: Value
-
-    def _concrete(self, what: str) -> Value:
-        """The numbers, for a use that the caller knows to have no gradient."""
-        raise NotImplementedError
-
-    def _leave(self, what: str, cure: str) -> Value:
-        """The numbers, for a use that might lose a gradient unnoticed."""
-        raise NotImplementedError
-
-    def _in_place(self, op: Any, other: Any) -> Any:
-        raise NotImplementedError
+    pending: Pending | None
 
     if TYPE_CHECKING:
         shape: Shape
         dtype: np.dtype[Any]
         ndim: int
         size: int
-    else:  # these run no Python code, which shows on small arrays
-        shape, dtype, ndim, size = (
-            property(operator.attrgetter(f"_value.{name}"), doc=f"As `ndarray.{name}`.")
-            for name in ("shape", "dtype", "ndim", "size")
-        )
+
+    def _concrete(self, what: str) -> Value:
+        """The numbers, for a use that the caller knows to have no gradient."""
+        raise NotImplementedError
+
+    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
+        """The numbers, for a use that might lose a gradient unnoticed. `for_value` is the deliberate way."""
+        raise NotImplementedError
+
+    def _read(self, what: str) -> Value:
+        """The numbers, for a use that is deliberate on a Tensor but also turns up in code written for arrays."""
+        return self._concrete(what)
+
+    # Views and writes need these of an Operand. None of them looks at what is pending.
+
+    def _here(self) -> Self:
+        """This Operand, or the one that a hook works on in its place."""
+        return self
+
+    def _layout(self) -> Value:
+        """A real array that lies in memory as this one would, so that NumPy can say what is a view."""
+        raise NotImplementedError
+
+    def _state(self) -> tuple[object, object]:
+        """Objects that are replaced when the values or their history change."""
+        raise NotImplementedError
+
+    def _is_tracked(self) -> bool:
+        """Whether a gradient would have somewhere to go from here."""
+        return False
+
+    def _frozen(self) -> Self:
+        """What this one holds, out of reach of later writes."""
+        raise NotImplementedError
+
+    def _accept(self, value: Any) -> Self:
+        """Check that `value` may be written into this one, and give it frozen, in this type and dtype."""
+        raise NotImplementedError
+
+    def _become(self, other: Self) -> None:
+        raise NotImplementedError
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method != "__call__":
             return dispatch(getattr(ufunc, method), args, kwargs)
+        if "out" in kwargs:
+            out, where = kwargs.pop("out"), kwargs.pop("where", True)
+            with nullcontext() if where is True else np.errstate(all="ignore"):
+                return _deliver(ufunc(*args, **kwargs), out, where)
         if kwargs:
             return _unsupported(ufunc, args, kwargs, f"does not take {', '.join(kwargs)}= on Tensors")
         ours = FUNCTIONS.get(ufunc)
@@ -122,7 +187,11 @@ class Operand:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return dispatch(function, args, kwargs)
 
-    __add__, __radd__, __iadd__ = _operators(np.add)
+    def __add__(self, other: Any) -> Self:
+        defers = getattr(other, "__array_ufunc__", ...) is None  # NumPy's convention, which lazy gradients use
+        return NotImplemented if defers else FUNCTIONS[np.add](self, other)
+
+    _, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
     __mul__, __rmul__, __imul__ = _operators(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
@@ -154,11 +223,23 @@ class Operand:
     ravel, squeeze = _method(np.ravel), _method(np.squeeze)
     swapaxes, diagonal, repeat = _method(np.swapaxes), _method(np.diagonal), _method(np.repeat)
     take, dot, clip, round = _method(np.take), _method(np.dot), _method(np.clip), _method(np.round)
-    astype, copy, conj = _method(np.astype), _method(np.copy), _unary(np.conjugate)
+    astype, put, conj = _method(np.astype), _method(np.put), _unary(np.conjugate)
+
+    def copy(self, order: str = "C") -> Self:
+        """The same values and graph, apart from later writes."""
+        return FUNCTIONS[np.copy](self, order)
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        self[...] = value if np.ndim(value) == 0 else np.reshape(value, ())
+
+    def sort(self, axis: int = -1, kind: str | None = None) -> None:
+        """Sort in place."""
+        self[...] = FUNCTIONS[np.sort](self, axis, kind)
 
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         """The same as `np.reshape`; the shape is a tuple or several numbers."""
-        return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)  # type: ignore[no-any-return]
+        return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
 
     def flatten(self, order: str = "C") -> Self:
         """The same as `np.ravel`, and always a copy."""
@@ -168,19 +249,16 @@ class Operand:
 
     def transpose(self, *axes: Any) -> Self:
         """The same as `np.transpose`; the axes are a tuple or several numbers."""
-        return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore[no-any-return]
+        return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     T = property(lambda self: self.transpose(), doc="The axes in reverse order.")
     mT = property(lambda self: self.swapaxes(-1, -2), doc="Each matrix of a stack, transposed.")
 
     def __getitem__(self, index: Any) -> Self:
-        return FUNCTIONS[operator.getitem](self, index)  # type: ignore[no-any-return]
+        return FUNCTIONS[operator.getitem](self, index)
 
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise TypeError(
-            "item assignment is not supported on Tensors. Build the result with np.where, np.stack "
-            "or np.concatenate; to edit the values with no gradient, write t.data[index] = value"
-        )
+    def __setitem__(self, index: Any, value: Any) -> None:
+        FUNCTIONS[operator.setitem](self, index, value)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -193,16 +271,16 @@ class Operand:
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
         cure = (
-            "Use np.stack([t1, t2]) for a list of Tensors, `array @ t` for array.dot(t), and df.to_numpy() before "
-            "pandas meets it; wrap a SciPy function with autograd.primitive. For the values alone, use t.numpy()"
+            f"{USE_OUR_NUMPY}, and autograd.scipy for SciPy. Or use np.stack([t1, t2]) for a list of Tensors, "
+            "`array @ t` for array.dot(t), and df.to_numpy() before pandas meets it"
         )
-        return np.array(self._leave("A Tensor was converted to an ndarray", cure), dtype)
+        return np.array(self._leave("A Tensor was converted to an ndarray", cure, "t.numpy()"), dtype)
 
     def __float__(self) -> float:
-        cure = "Use np.exp(t) and its kin, not math, and np.stack to fill an array; for the value alone, t.item()"
-        return float(np.asarray(self._leave("A Tensor was converted to a float", cure)).item())
+        cure = f"Use np.exp(t) and its kin, not math. To fill an array: {USE_OUR_NUMPY}"
+        return float(np.asarray(self._leave("A Tensor was converted to a float", cure, "t.detach().item()")).item())
 
     def __int__(self) -> int:
         return int(np.asarray(self._concrete("int()")).item())
@@ -223,7 +301,7 @@ class Operand:
 
     def item(self) -> Any:
         """The one element, as a Python number."""
-        value = self._concrete(".item()")
+        value: Any = self._read(".item()")
         if isinstance(value, np.floating):
             return float(value)  # far quicker than its .item()
         if value.size != 1:
@@ -232,4 +310,4 @@ class Operand:
 
     def tolist(self) -> Any:
         """The elements, as nested lists of Python numbers."""
-        return self._concrete(".tolist()").tolist()
+        return self._read(".tolist()").tolist()

@@ -1,82 +1,156 @@
-"""What the current thread is doing: recording, transforming, tracing, watching for NaN."""
+"""What the current thread is doing: whether it records, and who is watching."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ContextDecorator, contextmanager
+from __future__ import annotations
+
+from _thread import RLock
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
+from functools import wraps
 from inspect import iscoroutinefunction, isgeneratorfunction
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NoReturn, ParamSpec, Self, TypeVar
 
-F = TypeVar("F", bound=Callable[..., Any])
+from .dispatch import Operand, Value
+from .graph import Node, Pull, Static
+
+if TYPE_CHECKING:
+    from .handle import Handle
+    from .primitive import Primitive
+
+P = ParamSpec("P")
+R = TypeVar("R")
+H = TypeVar("H", bound="Handle")
 
 
 class TraceError(RuntimeError):
-    """`jit` or `explain` met something that a compiled program could not repeat."""
+    """`jit`, `explain` or `vmap` met something that a traced program could not repeat."""
+
+
+class Hook:
+    """Watches or takes over the engine's steps. Each method here hands its step to the enclosing hook, if any."""
+
+    outer: Hook | None = None
+
+    def stand_in(self, tensor: H) -> H:
+        """The Tensor to work on in place of this one."""
+        return tensor if self.outer is None else self.outer.stand_in(tensor)
+
+    def forward(self, op: Primitive, values: Sequence[Value], static: Static) -> Value:
+        """Compute an op."""
+        out: Value = op.forward(*values, **static) if self.outer is None else self.outer.forward(op, values, static)
+        return out
+
+    def writing(self, target: Operand) -> None:
+        """Elements of this are about to be written to."""
+        if self.outer is not None:
+            self.outer.writing(target)
+
+    def recorded(self, node: Node) -> None:
+        """An op on Tensors has made this Node."""
+        if self.outer is not None:
+            self.outer.recorded(node)
+
+    def pull(self, pull: Pull, node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
+        """Pass a gradient on to a Node's operands."""
+        return pull(node, g) if self.outer is None else self.outer.pull(pull, node, g)
+
+
+class Tracer(Hook):
+    """A hook under which values may be stand-ins, whose numbers change from call to call."""
+
+    def refuse(self, what: str, cure: str) -> NoReturn:
+        raise NotImplementedError
+
+    def writable(self, array: Value) -> Value:
+        """A stand-in with these fixed values, into which values that vary can be written."""
+        raise NotImplementedError
+
+    def expect(self, condition: Value) -> bool:
+        """Whether the condition holds now. If it does, the program will check that it does at every call."""
+        raise NotImplementedError
 
 
 class Mode:
-    """One immutable setting of the engine's switches."""
+    """The engine's switches, as some nested blocks have set them."""
 
-    __slots__ = ("ordinary", "recording", "trace", "transforming", "usual", "watch")
+    __slots__ = ("blocks", "hook", "recording", "trace", "transforming")
 
-    def __init__(self, recording: bool, transforming: bool, trace: Any, watch: Any) -> None:
-        self.recording = recording  # off under no_grad
-        self.transforming = transforming  # inside the function that grad, vjp, ... is calling
-        self.trace = trace  # the compiler's Trace, while jit or explain runs a function
-        self.watch = watch  # detect_nan's observer
-        self.ordinary = trace is None and watch is None  # these two spare the hot paths several tests
-        self.usual = self.ordinary and recording
-
-
-_mode = ContextVar("mode", default=Mode(True, False, None, None))  # noqa: B039
-current = _mode.get
-
-
-class using:
-    """Change some of the switches for the length of a `with` block."""
-
-    __slots__ = ("_next", "_token")
-
-    def __init__(self, recording: bool, transforming: bool = False, trace: Any = None, watch: Any = None) -> None:
-        now = current()
-        self._next = Mode(recording, transforming or now.transforming, trace or now.trace, watch or now.watch)
-
-    def __enter__(self) -> None:
-        self._token = _mode.set(self._next)
-
-    def __exit__(self, *error: object) -> None:
-        _mode.reset(self._token)
+    def __init__(self, blocks: tuple[using, ...] = ()) -> None:
+        self.blocks = blocks
+        self.recording = True  # off under no_grad
+        self.transforming = False  # inside the function that grad or one of its kin is calling
+        self.hook: Hook | None = None  # the innermost
+        self.trace: Tracer | None = None
+        for block in blocks:
+            if block.recording is not None:
+                self.recording = block.recording
+            self.transforming |= block.transforming
+            if block.unhooked:
+                self.hook = self.trace = None
+            if block.hook is not None:
+                block.hook.outer, self.hook = self.hook, block.hook
+                self.trace = block.hook if isinstance(block.hook, Tracer) else self.trace
 
 
-@contextmanager
-def outside_trace() -> Iterator[None]:
-    """Run real code on real values in the middle of a trace."""
-    now = current()
-    token = _mode.set(Mode(now.recording, now.transforming, None, None))
-    try:
-        yield
-    finally:
-        _mode.reset(token)
+_DEFAULT = Mode()
+_mode = ContextVar("mode", default=_DEFAULT)
 
 
-class no_grad(ContextDecorator):
+def current() -> Mode:
+    mode = _mode.get()
+    for block in mode.blocks:
+        if not block.is_running():
+            running = tuple(filter(using.is_running, mode.blocks))
+            _mode.set(mode := Mode(running) if running else _DEFAULT)
+            break
+    return mode
+
+
+class using(RLock):  # type: ignore[misc]
+    """Changes some of the switches for the length of a `with` block.
+
+    The block is a lock, and counts only while this thread holds it. So it is over in every task that it started,
+    whatever order blocks end in; and since a lock's `__exit__` is C, not even Ctrl-C can keep it from ending.
+    """
+
+    is_running: ClassVar[Callable[[using], bool]] = RLock._is_owned  # type: ignore[attr-defined]
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        recording: bool | None = None,
+        transforming: bool = False,
+        hook: Hook | None = None,
+        unhooked: bool = False,
+    ) -> None:
+        self.recording, self.transforming, self.hook, self.unhooked = recording, transforming, hook, unhooked
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        _mode.set(Mode((*current().blocks, self)))
+        try:
+            if not self.acquire(blocking=False):
+                raise RuntimeError("another thread is inside this block; write `with no_grad():` in each thread")
+        except KeyboardInterrupt:
+            self.release()
+            raise
+
+
+class no_grad(using):  # type: ignore[misc]
     """Record no graph in this thread, inside a `with no_grad():` block or a function under `@no_grad()`."""
 
     def __init__(self, *mistake: NoReturn) -> None:
         if mistake:
             raise TypeError("no_grad needs its brackets as a decorator: write @no_grad()")
-        self._blocks: list[using] = []
+        super().__init__(recording=False)
 
-    def __enter__(self) -> None:
-        self._blocks.append(using(recording=False))
-        self._blocks[-1].__enter__()
-
-    def __exit__(self, *error: object) -> None:
-        self._blocks.pop().__exit__()
-
-    def _recreate_cm(self) -> "no_grad":
-        return no_grad()  # each call of a decorated function gets its own, as threads may overlap
-
-    def __call__(self, f: F) -> F:
+    def __call__(self, f: Callable[P, R]) -> Callable[P, R]:
         if isgeneratorfunction(f) or iscoroutinefunction(f):
             raise TypeError("@no_grad() would end before this function's body starts; use `with no_grad():` inside it")
-        return super().__call__(f)
+
+        @wraps(f, updated=())
+        def unrecorded(*args: P.args, **kwargs: P.kwargs) -> R:
+            with no_grad():
+                return f(*args, **kwargs)
+
+        return unrecorded

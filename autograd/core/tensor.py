@@ -1,62 +1,56 @@
 """Tensor: an array that remembers how it was made.
 
-No array in a graph can be reached from user code, so no later edit can alter a gradient. `_value` is
-never written to, only replaced; `.data` and `.grad` lend out copies.
+A Tensor is a handle on a Node. No array in a graph can be reached from user code or is ever written to, so no later
+edit can alter a gradient: writes make new Nodes, and `.data` and `.grad` lend out copies.
 """
 
 from __future__ import annotations
 
-import copy
-from itertools import count
-from sys import getrefcount
-from typing import Any, NamedTuple, Self
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from .arrays import FLOATS, as_operand, check_dtype, snapshot
-from .dispatch import Operand, Value
-from .graph import sweep
-from .mode import current, using
+from . import copies
+from . import writes as writes  # which signs up the square brackets
+from .arrays import FLOATS, NUMBERS, as_operand, check_dtype
+from .dispatch import USE_OUR_NUMPY, Operand, Value
+from .graph import Node, sweep
+from .handle import Handle, node_of, value_of
+from .loans import Loan, edit, lendable
+from .log import Log
+from .masks import engine_pull, summed
+from .mode import current
+from .parts import IDENTITY
+from .primitive import LOST
+from .views import View
 
-next_order = count(-1, -1).__next__  # counts down, so that a min-heap gives the newest tensor first
 
-
-class _Lent(NamedTuple):
-    """A gradient that the user has been given, and may edit."""
-
-    array: Value
-
-
-class Tensor(Operand):
-    """An array of real numbers that records the operations done to it, for `backward` to differentiate.
+class Tensor(Handle):
+    """An array that records the operations done to it, for `backward` to differentiate.
 
     `data` is copied. Integers become float64 if `requires_grad` is set. Compute with NumPy's operators,
     indexing, methods and functions, such as `np.tanh(t)`. The `name` shows in pictures and errors.
     """
 
-    __slots__ = ("__weakref__", "_grad", "_lent", "_needs_grad", "_node", "_order", "name")
-    name: str | None
+    __slots__ = ("__weakref__", "_lent_grad")
 
     def __init__(
         self, data: ArrayLike, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
     ) -> None:
         if not isinstance(requires_grad, (bool, np.bool_)):
             raise TypeError(f"requires_grad is True or False, not {requires_grad!r}; pass dtype and name by keyword")
-        if isinstance(data, Tensor):
+        if isinstance(data := as_operand(data), Tensor):
             data._keep_gradient("Tensor(t) starts a new graph", "Use t itself, or Tensor(t.detach())")
         value = value_of(data)
         if dtype is None:
-            dtype = np.float64 if requires_grad and value.dtype.kind != "f" else value.dtype
+            dtype = np.float64 if requires_grad and value.dtype.kind in "iub" else value.dtype
         check_dtype(np.dtype(dtype))
         value = value.astype(dtype, order="C")
-        self._value = value if value.ndim else value[()]  # NumPy's scalars are quicker than 0-d arrays
-        self._lent: Value = None  # the array that `.data` gave out, which is the true value while it lives
-        self._grad: Value = None
-        self._node: Any = None  # the fields of a graph.Node; None for a leaf; with no edges for a cut-off result of jit
-        self._order = next_order()
-        self._needs_grad = False
-        self.name = name
+        self.node, self.pending = Node(value if value.ndim else value[...]), None
+        self.node.name = name
+        self._lent_grad: Value | None = None
         if requires_grad:
             self.requires_grad = True
 
@@ -65,214 +59,244 @@ class Tensor(Operand):
 
         A Tensor with more than one element needs the incoming `gradient`, in its own shape.
         """
-        mode, root = current(), self._here()
-        if mode.transforming:
+        root = node_of(self)
+        if current().transforming:
             raise RuntimeError("backward() cannot run inside grad or its kin; nest another grad instead")
-        if not root._needs_grad:
+        if not root.needs_grad:
             raise RuntimeError(
-                "backward() found no graph. Make the inputs with requires_grad=True, and compute the "
-                "result outside no_grad(); with jit, call backward() inside the compiled function"
+                "backward() found no graph. Make the inputs with requires_grad=True, "
+                "and compute the result outside no_grad()"
             )
         if gradient is not None:
-            seed = root._conform(gradient, "the gradient")
-        elif isinstance(root._value, np.floating):
-            seed = root._value.dtype.type(1)
-        elif root.size == 1:
-            seed = np.ones(root.shape, root.dtype)
+            seed = conformed(gradient, root.out, "the gradient")
+        elif self.size == 1:
+            seed = np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)
         else:
             raise ValueError(
-                f"backward() needs a scalar, and the shape is {root.shape}. "
+                f"backward() needs a scalar, and the shape is {self.shape}. "
                 "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
             )
-        for tensor, g in sweep([(root, seed if mode.trace is None else mode.trace.constant(seed))]):
-            if tensor._node is None:  # leaves come last, so an error on the way leaves no half-summed gradient
-                if tensor._needs_grad:
-                    tensor._grad = g if tensor._grad is None else tensor._gradient() + g
-            elif tensor._needs_grad:
-                tensor._grad = g
-            else:
-                raise RuntimeError(
-                    "backward() reached a result of jit, which has no graph, so part of the gradient would be lost. "
-                    "Compile the whole step, backward() included; or, if that part is a constant, detach() it"
-                )
+        gradients = []
+        for node, g in sweep({root: seed}, engine_pull()):
+            if node.needs_grad:
+                gradients.append((node, summed(g) if node.op or node.grad is None else node.grad + summed(g)))
+        for node, g in gradients:  # only now, so that an error on the way leaves no half-summed gradient
+            node.grad = g
 
     def detach(self) -> Tensor:
         """The same values, with no graph."""
-        return wrap(self._here()._read())
+        return wrap(node_of(self).out)
 
-    def numpy(self) -> NDArray[Any]:
+    def numpy(self) -> Value:
         """A copy of the values."""
         return np.array(self._concrete(".numpy()"))
 
     @property
-    def data(self) -> NDArray[Any]:
+    def data(self) -> Value:
         """The values. Edits change this Tensor from now on, but no graph that is already recorded."""
         here = self._here()
-        if here._lent is None:
-            here._lent = _lendable(here._value)
-        return here._lent  # type: ignore[no-any-return]
+        if isinstance(view := here.pending, View):
+            assert isinstance(view.base, Tensor)
+            return view.step.select(view.base.data)
+        if not isinstance(here.pending, Loan):
+            here.pending = Loan(lendable(node_of(here).out))
+        array: Value = here.pending.array
+        return array
 
     @data.setter
     def data(self, data: ArrayLike) -> None:
-        if data is None or data is not self._here()._lent:
-            self._here()._replace(self._conform(stored(data), "the new data"))
+        loan = self._here().pending
+        if not (isinstance(loan, Loan) and data is loan.array):  # as it is after `t.data -= step`
+            store(self, conformed(stored(data), self.node.out, "the new data"))
 
     @property
     def grad(self) -> Any:
         """The gradient from `backward`: an ndarray of this Tensor's shape and dtype, or None."""
         here = self._here()
-        g = here._grad
-        if g is not None and type(g) is not _Lent:
-            here._grad = _Lent(_lendable(g))
-        return here._gradient()
+        node = node_of(here) if isinstance(here.pending, Log) else here.node
+        if node.grad is not None and node.grad is not here._lent_grad:
+            node.grad = here._lent_grad = lendable(node.grad)
+        return here.pending.gradient(node.grad) if isinstance(here.pending, Log) else node.grad
 
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
-        here = self if current().trace is None else self._here()
+        here = self._here()
+        node = node_of(here) if isinstance(here.pending, Log) else here.node
         if grad is None:
-            here._grad = None
+            node.grad = here._lent_grad = None
         elif type(grad) in (int, float) and grad == 0:
-            here._grad = np.zeros(here.shape, here.dtype)
-        elif grad is not here._gradient():
-            here._grad = self._conform(grad, "the new grad")
+            node.grad = np.zeros(here.shape, here.dtype)
+        elif grad is not node.grad:
+            node.grad = conformed(grad, node.out, "the new grad")
 
     @property
     def requires_grad(self) -> bool:
         """Whether operations on this Tensor are recorded. Set it to False to freeze a leaf."""
-        return self._here()._needs_grad
+        node = node_of(self)
+        return node.needs_grad and node.op is not LOST
 
     @requires_grad.setter
     def requires_grad(self, flag: bool) -> None:
         if flag and self.dtype not in FLOATS:
             raise TypeError(f"a Tensor of dtype {self.dtype} cannot have a gradient; use a float dtype")
-        here = self._here()
-        if here._node is not None and here._needs_grad and not flag:
+        here, node = self._here(), node_of(self)
+        if node.edges and not flag:
             raise RuntimeError("only a leaf can stop requiring a gradient; use t.detach()")
-        if here._needs_grad != bool(flag):
-            here._needs_grad, here._node = bool(flag), None
+        if flag and not here.requires_grad and (node.op is LOST or isinstance(here.pending, View) or not node.out.ndim):
+            here.node, here.pending = Node(lendable(node.out)), None  # a leaf is an array of its own
+            here.node.name, here.node.grad = node.name, node.grad
+        if not (flag and node.edges) and here.node.op is not LOST:
+            here.node.needs_grad = bool(flag)
 
-    def _here(self) -> Tensor:
-        """This Tensor, or the double that a trace works on in its place."""
-        trace = current().trace
-        return self if trace is None else trace.local(self)
+    @property
+    def name(self) -> str | None:
+        """What pictures, errors and `explain` call this Tensor."""
+        return self._here().node.name
 
-    def _read(self) -> Value:
-        """The present value, safe to keep in a graph."""
-        lent = self._lent
-        if lent is not None:
-            if getrefcount(lent) > _UNSHARED:
-                return snapshot(lent)
-            self._replace(lent)  # the user has let go of it and of its views
-        return self._value
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._here().node.name = name
 
-    def _replace(self, value: Value) -> None:
-        self._value, self._lent = value, None
-
-    def _gradient(self) -> Value:
-        g = self._grad
-        return g.array if type(g) is _Lent else g
-
-    def _conform(self, data: Any, what: str) -> Value:
-        """A private copy of `data` in this Tensor's dtype; the shape must match."""
-        value = value_of(data)
-        if value.shape != self.shape:
-            raise ValueError(f"{what} has shape {value.shape}, and the Tensor has shape {self.shape}")
-        return value.astype(self.dtype, order="C", casting="same_kind")
-
-    def _keep_gradient(self, what: str, cure: str) -> None:
-        if current().recording and self._here()._needs_grad:
-            raise TypeError(f"{what}, which would lose its gradient. {cure}.")
-
-    def _concrete(self, what: str) -> Value:
-        if self._lent is None and current().trace is None:
-            return self._value
-        value = self._here()._read()
-        return value._concrete(what) if isinstance(value, Operand) else value
-
-    def _leave(self, what: str, cure: str) -> Value:
-        self._keep_gradient(what, cure)
-        value = self._here()._read()
-        return value._leave(what, cure) if isinstance(value, Operand) else value
-
-    def _in_place(self, op: Any, other: Any) -> Any:
-        if not current().recording:
-            self.data = op(self, other)
-            return self
-        if self._here()._needs_grad and self._node is None:
-            raise RuntimeError(
-                "a leaf that needs a gradient cannot change in place while recording. "
-                "Update it under `with no_grad():`, or write `y = x + ...` for a new Tensor"
-            )
-        return op(self, other)
+    if not TYPE_CHECKING:  # these run no Python code, which shows on small arrays
+        shape, dtype, ndim, size = (
+            property(attrgetter(f"node.out.{name}"), doc=f"As `ndarray.{name}`.")
+            for name in ("shape", "dtype", "ndim", "size")
+        )
 
     def __repr__(self) -> str:
         values = np.array2string(np.asarray(self._concrete("a string")), separator=", ", prefix="Tensor(")
         dtype = "" if self.dtype in (np.float64, np.int64, np.bool_) else f", dtype={self.dtype}"
-        needs_grad = ", requires_grad=True" if self._needs_grad else ""
+        needs_grad = ", requires_grad=True" if self.requires_grad else ""
         return f"Tensor({values}{dtype}{needs_grad}{'' if self.name is None else f', name={self.name!r}'})"
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """A pickle holds the values and the gradient, and no graph."""
-        grad = self._here()._gradient()
-        extra = getattr(self, "__dict__", None)
-        return self._concrete("a copy"), self._needs_grad, self.name, copy.copy(grad), extra
+    # The ways out
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        value, requires_grad, name, grad, extra = state
-        Tensor.__init__(self, value, requires_grad, name=name)
-        self._grad = grad
-        if extra:
-            vars(self).update(extra)
+    def _keep_gradient(self, what: str, cure: str) -> None:
+        if current().recording and self.requires_grad:
+            raise TypeError(f"{what}, which would lose its gradient. {cure}.")
 
-    def __copy__(self) -> Self:
-        """A leaf's copy is a new leaf. A copy made in mid-computation keeps its gradient flowing."""
-        if self._needs_grad and (self._node is not None or current().transforming):
-            with using(recording=True):
-                return self.copy()
-        twin = object.__new__(type(self))
-        twin.__setstate__(self.__getstate__())
-        return twin
+    def _concrete(self, what: str) -> Value:
+        value = node_of(self).out
+        return value._concrete(what) if isinstance(value, Operand) else value
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = self.__copy__()
-        if hasattr(twin, "__dict__"):
-            vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
+    def _read(self, what: str) -> Value:
+        if current().transforming:
+            self._keep_gradient(
+                f"{what} was called inside grad", f"Index it, as in t[0]; to log, write t.detach(){what}"
+            )
+        return self._concrete(what)
+
+    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
+        self._keep_gradient(what, f"{cure}. For the value alone, write {for_value}" if for_value else cure)
+        value = node_of(self).out
+        return value._leave(what, cure) if isinstance(value, Operand) else value
+
+    # What views and writes need
+
+    @staticmethod
+    def _on(node: Node) -> Tensor:
+        tensor = _new(Tensor)
+        tensor.node = node
+        tensor.pending = tensor._lent_grad = None
+        return tensor
+
+    def _here(self) -> Self:
+        hook = current().hook
+        return self if hook is None else hook.stand_in(self)
+
+    def _layout(self) -> Value:
+        out = self.node.out
+        return out._layout() if isinstance(out, Operand) else out
+
+    def _state(self) -> tuple[object, object]:
+        return self.node, self.node.out
+
+    def _is_tracked(self) -> bool:
+        return self.node.needs_grad
+
+    def _frozen(self) -> Any:
+        if self.node.op is not None and self.node.edges:
+            return tensor_on(self.node)
+        if self.node.needs_grad and (self.node.op is not None or current().recording):
+            return tensor_on(copy_of(self.node))
+        return wrap(self.node.out)
+
+    def _accept(self, value: Any) -> Any:
+        recording = current().recording
+        if recording and self.node.op is None and self.node.needs_grad:
+            raise RuntimeError(
+                "a leaf that needs a gradient, or a view of one, cannot be written to while recording. "
+                "Update it under `with no_grad():`, or write into a copy: y = x.copy()"
+            )
+        value = np.array(value, self.dtype)[()] if type(value) in NUMBERS else as_operand(value)
+        if not isinstance(value, Tensor):
+            return wrap(value.astype(self.dtype))
+        if self.dtype.kind in "iub":
+            value._keep_gradient(f"A Tensor was written into one of dtype {self.dtype}", f"Use floats. {USE_OUR_NUMPY}")
+        if value.dtype != self.dtype:
+            return value.astype(self.dtype)
+        node = node_of(value)
+        return tensor_on(node)._frozen() if recording else wrap(node.out)
+
+    def _become(self, other: Handle) -> None:
+        old, new = self.node, other.node
+        if old.op is None and not new.needs_grad:  # a leaf keeps its Node, where older graphs will leave its gradient
+            old.out = new.out
+        else:
+            self.node, new.name = new, old.name
+
+    # Copies
+
+    __getstate__, __setstate__ = copies.state_of, copies.restore
+    __copy__, __deepcopy__ = copies.shallow, copies.deep
 
 
-def wrap(value: Value, node: Any = None) -> Tensor:
-    """A Tensor around a value that nobody will write to, unchecked and uncopied."""
-    tensor = _new(Tensor)
-    tensor._value = value
-    tensor._node = node
-    tensor._needs_grad = node is not None
-    tensor._order = next_order()
-    tensor._lent = tensor._grad = tensor.name = None
-    return tensor
+_new = object.__new__
+tensor_on = Tensor._on
 
 
-def value_of(data: Any) -> Value:
-    """The values of a Tensor or of any array-like, uncopied and with no graph."""
-    return data._here()._read() if isinstance(data, Tensor) else as_operand(data)
+def wrap(value: Value) -> Tensor:
+    """A Tensor with no graph around a value that nobody will write to, unchecked and uncopied."""
+    return tensor_on(Node(value))
+
+
+def copy_of(node: Node, value: Value | None = None) -> Node:
+    """A new Node whose gradient goes to this one."""
+    value = node.out if value is None else value
+    return Node(value, LOST) if node.op is LOST else Node(value, IDENTITY, [value], {}, [(0, node)])
+
+
+def conformed(data: Any, like: Value, what: str) -> Value:
+    """A private copy of `data` in the dtype of `like`; the shape must match."""
+    value = value_of(data)
+    if value.shape != like.shape:
+        raise ValueError(f"{what} has shape {value.shape}, and the Tensor has shape {like.shape}")
+    return value.astype(like.dtype, order="C", casting="same_kind")
 
 
 def stored(data: Any) -> Value:
     """The values of `data`, to be stored in another Tensor. Inside `grad` that would cut the gradient."""
-    if isinstance(data, Tensor) and current().transforming:
+    if isinstance(data := as_operand(data), Tensor) and current().transforming:
         data._keep_gradient("A Tensor was stored into another inside grad", "Use nn.functional_call, or t.detach()")
     return value_of(data)
 
 
-def _lendable(value: Value) -> Value:
-    return value.copy() if isinstance(value, Operand) else np.array(value, order="C")
+def store(tensor: Tensor, value: Value) -> None:
+    """Give a Tensor new values of its own shape and dtype, which nobody will write to."""
+    here = tensor._here()
+    if isinstance(here.pending, View):
+        here.data[...] = value
+        return
+    if isinstance(here.pending, Log):
+        here.pending.settle(here)
+    here.pending = None
+    edit(here, value)
 
 
-def _count_unshared() -> int:
-    """What `_read` sees when only the Tensor holds the lent array; it varies with Python's version."""
-    holder = [object()]
-    lent = holder[0]
-    return getrefcount(lent)
-
-
-_new = object.__new__
-_UNSHARED = _count_unshared()
+def unlent_grad(tensor: Tensor) -> Value | None:
+    """The gradient, as an array that the user has not been given; None if the Tensor is frozen."""
+    here = tensor._here()
+    if not here.node.needs_grad:
+        return None
+    g: Value | None = here.node.grad if here.pending is None else here.grad
+    return g.copy() if g is not None and g is here._lent_grad else g

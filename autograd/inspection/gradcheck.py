@@ -11,11 +11,15 @@ import numpy as np
 from ..core.arrays import as_operand
 from ..core.caller import argument_names
 from ..core.graph import Node, ancestry
+from ..core.handle import node_of
+from ..core.masks import summed
 from ..core.mode import current, using
-from ..core.tensor import Tensor, next_order
+from ..core.parts import IDENTITY
+from ..core.tensor import Tensor, copy_of, tensor_on
 from ..transforms.derivatives import as_output
-from ..transforms.pullback import Pullback, variable
+from ..transforms.pullback import Pullback, operands_of
 from ..transforms.tree import leaves, paths, rebuild
+from ..transforms.usage import Usage
 from .differences import Finding, Probe
 
 
@@ -58,40 +62,32 @@ def gradcheck(f: Callable[..., Any], *args: Any, order: int = 1) -> Report:
     )
     checked = {k: Tensor(_values(x), True, dtype=np.float64) for k, x in enumerate(parts) if _is_float(x)}
 
-    def call() -> list[Tensor]:
-        return [as_output(y) for y in leaves(f(*rebuild(args, [checked.get(k, x) for k, x in enumerate(parts)])))]
+    def argument(k: int, x: Any) -> Any:
+        """A copy, since the function may write to it."""
+        if k not in checked:
+            return x.copy() if isinstance(x, np.ndarray | Tensor) else x
+        node = checked[k].node
+        return tensor_on(copy_of(node, node.out if isinstance(x, np.ndarray | Tensor) else node.out[()]))
 
-    usage = _Usage(f)
-    with using(recording=True, transforming=True, watch=usage), np.errstate(all="ignore"):
+    def call() -> list[Node]:
+        return [as_output(y) for y in leaves(f(*rebuild(args, [argument(k, x) for k, x in enumerate(parts)])))]
+
+    usage = Usage()
+    usage.leaves.update(f.parameters() if hasattr(f, "named_parameters") else ())  # type: ignore[attr-defined]
+    with using(recording=True, transforming=True, hook=usage), np.errstate(all="ignore"):
         call()
-        inputs = [(names[k], x) for k, x in checked.items()]
-        used = sorted(usage.leaves - set(checked.values()), key=lambda x: -x._order)
-        inputs += [(x.name or f"parameter {k}", x) for k, x in enumerate(used) if x._needs_grad]
+        inputs = [(names[k], x.node) for k, x in checked.items()]
+        used = sorted(
+            (x for x in usage.leaves if _is_float(x) and x not in set(checked.values())), key=lambda x: x.node.order
+        )
+        inputs += [(x.name or f"parameter {k}", x.node) for k, x in enumerate(used) if x.requires_grad]
         with _in_float64(used):
             rows = _check(call, inputs, order)
-    if not any(finding.measured for _, finding in rows) and (not inputs or any(x.size for _, x in inputs)):
+    if not any(finding.measured for _, finding in rows) and (not inputs or any(x.out.size for _, x in inputs)):
         raise TypeError(
             "gradcheck found no float argument or parameter to vary; write 2.0 for 2, or use .astype(float)"
         )
     return Report(tuple(rows))
-
-
-class _Usage:
-    """Watches the ops, as detect_nan does, for the float leaves that the function takes from outside."""
-
-    def __init__(self, f: Any) -> None:
-        self.start = next_order()
-        self.leaves: set[Tensor] = set(f.parameters() if hasattr(f, "named_parameters") else ())
-
-    def call(self, op: Any, values: Any, static: Any) -> Any:
-        return op.forward(*values, **static)
-
-    def forward(self, op: Any, operands: Sequence[Any], result: Tensor) -> None:
-        outside = (x for x in operands if isinstance(x, Tensor) and x._order > self.start)
-        self.leaves.update(x for x in outside if x._node is None and x.dtype.kind == "f")
-
-    def backward(self, tensor: Tensor, g: Any, run_rules: Callable[[], Any]) -> Any:
-        return run_rules()
 
 
 def _values(x: Any) -> Any:
@@ -99,83 +95,86 @@ def _values(x: Any) -> Any:
 
 
 def _is_float(x: Any) -> bool:
+    if isinstance(x, Tensor) and not hasattr(x.node.out, "dtype"):  # the cell of a Scalar
+        return False
     return (isinstance(x, float) or hasattr(x, "__array__")) and as_operand(x).dtype.kind == "f"
 
 
 @contextmanager
 def _in_float64(tensors: Sequence[Tensor]) -> Iterator[None]:
-    saved = [(x._read(), x._lent) for x in tensors]
+    saved = [(node_of(x).out, x.pending) for x in tensors]
     try:
         for x, (value, _) in zip(tensors, saved, strict=True):
-            x._replace(np.array(value, np.float64))
+            x.node.out, x.pending = np.array(value, np.float64), None
         yield
     finally:
-        for x, (value, lent) in zip(tensors, saved, strict=True):
-            x._value, x._lent = value, lent
+        for x, (value, pending) in zip(tensors, saved, strict=True):
+            x.node.out, x.pending = value, pending
 
 
-def _weights(outputs: Sequence[Tensor], seed: int) -> list[Any]:
+def _weights(outputs: Sequence[Node], seed: int) -> list[Any]:
     """Incoming gradients that are signed, uneven, and near neither 0 nor 1, so no misuse of g can hide."""
     rng = np.random.default_rng(seed)
-    return [rng.uniform(1.2, 2.4, y.shape) * (-1.0) ** (seed + 1 + np.arange(y.size)).reshape(y.shape) for y in outputs]
+    return [
+        rng.uniform(1.2, 2.4, y.out.shape) * (-1.0) ** (seed + 1 + np.arange(y.out.size)).reshape(y.out.shape)
+        for y in outputs
+    ]
 
 
 def _findings(
-    call: Callable[[], list[Tensor]], inputs: Sequence[tuple[str, Tensor]], seed: int, every_entry_up_to: int
+    call: Callable[[], list[Node]], inputs: Sequence[tuple[str, Node]], seed: int, every_entry_up_to: int
 ) -> list[Finding]:
     outputs = call()
     weights = _weights(outputs, seed)
-    gradients = {x._order: (x, g) for x, g in Pullback([x for _, x in inputs], outputs).steps(weights, False)}
-    bulk = sum(float(np.nan_to_num(np.abs(g * x._read()), posinf=0).sum()) for x, g in gradients.values())
+    gradients = {x: summed(g) for x, g in Pullback([x for _, x in inputs], outputs).steps(weights, False)}
+    bulk = sum(float(np.nan_to_num(np.abs(g * x.out), posinf=0).sum()) for x, g in gradients.items())
 
     # With one output, dividing by its weight makes the numbers in a message the plain derivatives.
     unit = float(weights[0].item()) if len(weights) == 1 and weights[0].size == 1 else 1.0
     weights = [w / unit for w in weights]
 
-    def probe(x: Tensor) -> Callable[[Any], Any]:
+    def probe(x: Node) -> Callable[[Any], Any]:
         def terms(value: Any) -> Any:
-            before = x._value
-            x._replace(value)
+            before = x.out
+            x.out = value
             try:
-                return np.concatenate([[], *(np.ravel(w * y._read()) for w, y in zip(weights, call(), strict=True))])
+                return np.concatenate([[], *(np.ravel(w * y.out) for w, y in zip(weights, call(), strict=True))])
             except np.linalg.LinAlgError:  # the step left the function's domain
                 return np.full(sum(w.size for w in weights), np.nan)
             finally:
-                x._replace(before)
+                x.out = before
 
         return terms
 
     findings = []
     for name, x in inputs:
-        _, g = gradients.get(x._order, (x, np.zeros(x.shape)))
+        g = gradients.get(x, np.zeros(x.out.shape))
         try:
-            findings.append(Probe(probe(x), np.asarray(x._value), g / unit, bulk).compare(name, every_entry_up_to))
+            findings.append(Probe(probe(x), np.asarray(x.out), g / unit, bulk).compare(name, every_entry_up_to))
         except ValueError:  # as a loss does for a class number or a target beyond 1
-            findings.append(Finding(name, x.shape, "no: f rejects a step"))
+            findings.append(Finding(name, x.out.shape, "no: f rejects a step"))
     return [replace(finding, weighted=unit == 1) for finding in findings]
 
 
-def _differentiated(
-    call: Callable[[], list[Tensor]], tensors: Sequence[Tensor], seed: int
-) -> Callable[[], list[Tensor]]:
-    def gradients() -> list[Tensor]:
+def _differentiated(call: Callable[[], list[Node]], tensors: Sequence[Node], seed: int) -> Callable[[], list[Node]]:
+    def gradients() -> list[Node]:
         outputs = call()
-        return Pullback(tensors, outputs)(_weights(outputs, seed), True)
+        return [*map(node_of, Pullback(tensors, outputs)(_weights(outputs, seed), True))]
 
     return gradients
 
 
-def _check(call: Callable[[], list[Tensor]], inputs: list[tuple[str, Tensor]], order: int) -> list[tuple[int, Finding]]:
+def _check(call: Callable[[], list[Node]], inputs: list[tuple[str, Node]], order: int) -> list[tuple[int, Finding]]:
     __tracebackhide__ = True
     rows, tensors = [], [x for _, x in inputs]
     for n in range(1, order + 1):
         heading = "gradcheck failed" if n == 1 else f"gradcheck failed at order {n}"
         outputs = call()
-        if not all(np.isfinite(y._read()).all() for y in outputs):
+        if not all(np.isfinite(y.out).all() for y in outputs):
             raise GradcheckError(
                 f"{heading}: the {'result' if n == 1 else 'gradient'} is not finite at this point{_origin(outputs)}"
             )
-        if not all(np.array_equal(y._read(), z._read()) for y, z in zip(outputs, call(), strict=True)):
+        if not all(np.array_equal(y.out, z.out) for y, z in zip(outputs, call(), strict=True)):
             raise GradcheckError(
                 f"{heading}: the function is random, or keeps state: two calls gave different results. "
                 "Put the model in eval() mode, or seed the generator inside the function"
@@ -183,7 +182,7 @@ def _check(call: Callable[[], list[Tensor]], inputs: list[tuple[str, Tensor]], o
         findings = _findings(call, inputs, n - 1, every_entry_up_to=64)
         failures = [finding for finding in findings if finding.problem]
         # The user's own rules are checked alone in any case: rounding or a factor of 0 can hide their faults.
-        nodes = [Node(*x._node) for x in ancestry(outputs) if x._node and (failures or x._node[0].custom)]
+        nodes = [x for x in ancestry(outputs) if x.op and (failures or x.op.custom)]
         overall = next((finding for finding in failures if finding.problem == "wrong"), [*failures, None][0])
         irregular = _check_rules(heading, nodes, overall)
         if overall:
@@ -193,18 +192,18 @@ def _check(call: Callable[[], list[Tensor]], inputs: list[tuple[str, Tensor]], o
     return rows
 
 
-def _origin(outputs: Sequence[Tensor]) -> str:
-    culprits = [x for x in ancestry(outputs) if x._node is not None and not np.isfinite(x._node[3]).all()]
-    return f", starting from {culprits[0]._node[0].name}; check at another point" if culprits else ""
+def _origin(outputs: Sequence[Node]) -> str:
+    culprits = [x.op for x in ancestry(outputs) if x.op not in (None, IDENTITY) and not np.isfinite(x.out).all()]
+    return f", starting from {culprits[0].name}; check at another point" if culprits else ""
 
 
 def _check_node(node: Node, position: int, seed: int) -> Finding:
     """One op alone, at the values that it met in the graph."""
-    operands = list(node.operands)
-    operands[position] = x = variable(np.array(operands[position], np.float64))
-    return _findings(
-        lambda: [node.op(*operands, **node.static)], [(f"argument {position}", x)], seed, every_entry_up_to=4
-    )[0]
+    op, operands = node.op, list[Any](operands_of(node))
+    assert op is not None
+    operands[position] = x = Tensor(operands[position], True, dtype=np.float64)
+    inputs = [(f"argument {position}", x.node)]
+    return _findings(lambda: [op.apply(operands, node.static).node], inputs, seed, every_entry_up_to=4)[0]
 
 
 def _check_rules(heading: str, nodes: list[Node], overall: Finding | None) -> dict[str, str]:
@@ -213,7 +212,7 @@ def _check_rules(heading: str, nodes: list[Node], overall: Finding | None) -> di
     irregular: dict[str, str] = {}
     for node in nodes:
         for (position, _), seed in product(node.edges if np.isfinite(node.out).all() else (), (0, 1)):
-            finding, name = _check_node(node, position, seed), node.op.name
+            finding, name = _check_node(node, position, seed), node.op.name if node.op else ""
             if finding.problem == "wrong":
                 error = GradcheckError(
                     f"{heading}: the rule of {name} is wrong for argument {position}.\n  in {name} alone: {finding}"

@@ -1,18 +1,20 @@
 """`detect_nan`: stop at the first op that makes a NaN or an infinity."""
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from ..core.caller import show_position, user_position
 from ..core.dispatch import Value
-from ..core.graph import Node, Part
-from ..core.mode import current, using
+from ..core.graph import Node, Pull, Static
+from ..core.handle import value_of
+from ..core.masks import summed
+from ..core.mode import Hook, current, using
+from ..core.parts import Part
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor, value_of
+from ..transforms.pullback import operands_of
 
 
 @contextmanager
@@ -24,50 +26,56 @@ def detect_nan() -> Iterator[None]:
     mode = current()
     if mode.trace is not None:
         mode.trace.refuse("detect_nan needs real values", "Put it around the call of the compiled function")
-    with using(mode.recording, watch=_Watch()):
+    with using(hook=_Watch()):
         yield
 
 
-class _Watch:
-    """The engine calls these methods for each op while `detect_nan` is on."""
-
+class _Watch(Hook):
     def __init__(self) -> None:
-        self._positions: dict[int, tuple[str, int]] = {}  # where each live result was made
-        self._in_rule = False  # the ops of a rule that records a graph are judged by the rule's result
+        self._positions: dict[int, tuple[str, int]] = {}  # where each result was made, by its order
+        self._depth = 0  # the ops inside a rule or a fused op are judged by its result
 
-    def call(self, op: Primitive, values: Sequence[Value], static: dict[str, Any]) -> Value:
-        with np.errstate(all="ignore"):  # our error says more than NumPy's warning would
-            return op.forward(*values, **static)
-
-    def forward(self, op: Primitive, operands: Sequence[Value], result: Tensor) -> None:
-        position = user_position()
-        if not self._in_rule:
-            _examine(op.name, result._value, _numbered(operands), position, op.kind)
-        if result._node is not None:
-            self._positions[result._order] = position
-            weakref.finalize(result, self._positions.pop, result._order)
-
-    def backward(self, tensor: Tensor, g: Value, run_rules: Callable[[], dict[int, Value]]) -> dict[int, Value]:
-        node, outer = Node(*tensor._node), self._in_rule
-        self._in_rule = True
+    @contextmanager
+    def _inside(self) -> Iterator[None]:
+        self._depth += 1
         try:
-            with np.errstate(all="ignore"):
-                results = run_rules()
+            with np.errstate(all="ignore"):  # our error says more than NumPy's warning would
+                yield
         finally:
-            self._in_rule = outer
-        inputs = {**_numbered(node.operands), "incoming gradient": g}
-        position = self._positions.get(tensor._order) or user_position()
-        for k, result in results.items():
-            what = f"the backward pass of {node.op.name}, for input {k},"
-            _examine(what, result.gradient if type(result) is Part else result, inputs, position, node.op.kind)
-        return results
+            self._depth -= 1
+
+    def forward(self, op: Primitive, values: Sequence[Value], static: Static) -> Value:
+        with self._inside():
+            out = super().forward(op, values, static)
+        if not self._depth and not isinstance(out, tuple):
+            operands = values[: len(op.rules) or 1] if op.prepare else values
+            _examine(op.name, out, _numbered(operands), user_position(), op.kind)
+        return out
+
+    def recorded(self, node: Node) -> None:
+        if node.edges:
+            self._positions[node.order] = user_position()
+            weakref.finalize(node, self._positions.pop, node.order)
+        super().recorded(node)
+
+    def pull(self, pull: Pull, node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
+        with self._inside():
+            shares = list(super().pull(pull, node, g))
+            inputs = {**_numbered(operands_of(node)), "incoming gradient": summed(g)}
+        position = self._positions.get(node.order) or user_position()
+        for (k, _), (_, share) in zip(node.edges, shares, strict=True):
+            assert node.op is not None
+            result = share.pieces[0].gradient if isinstance(share, Part) else share
+            kind = node.op.kind if result.shape == node.out.shape else None
+            _examine(f"the backward pass of {node.op.name}, for input {k},", result, inputs, position, kind)
+        return shares
 
 
 def _numbered(operands: Sequence[Value]) -> dict[str, Value]:
     return {f"input {k}": x for k, x in enumerate(operands)}
 
 
-def _examine(what: str, result: Value, inputs: dict[str, Value], position: tuple[str, int], kind: Any) -> None:
+def _examine(what: str, result: Value, inputs: dict[str, Value], position: tuple[str, int], kind: str | None) -> None:
     result = np.asarray(value_of(result))
     if np.isfinite(result).all():
         return

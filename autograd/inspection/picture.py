@@ -8,7 +8,10 @@ import numpy as np
 
 from ..core.caller import argument_names
 from ..core.graph import Node, ancestry
+from ..core.handle import node_of
+from ..core.mode import current
 from ..core.tensor import Tensor
+from ..transforms.pullback import operands_of
 
 if TYPE_CHECKING:
     import graphviz
@@ -30,8 +33,9 @@ def draw(tensor: Tensor, path: str | os.PathLike[str] | None = None) -> "graphvi
         raise TypeError(
             f"draw takes a Tensor, such as a loss, and got a {type(tensor).__name__}; for a model use nn.draw_network"
         )
-    tensor._concrete("draw")
-    return _Drawing(tensor).picture.write(path)
+    if trace := current().trace:
+        trace.refuse("draw needs real values", "Call it outside the compiled function")
+    return _Drawing(node_of(tensor)).picture.write(path)
 
 
 def _number(x: Any) -> str:
@@ -70,16 +74,16 @@ def _summary(array: Any) -> list[str]:
 
 
 class _Drawing:
-    def __init__(self, root: Tensor) -> None:
+    def __init__(self, root: Node) -> None:
         from .render import FONT, Picture, escape
 
         self.escape, self.root = escape, root
         tensors = ancestry([root])
-        results = [tensor for tensor in tensors if tensor._node is not None]
+        results = [tensor for tensor in tensors if tensor.edges]
         self.hidden = set()
         if len(results) > _ALL_OPS_UP_TO:
-            self.hidden = {tensor._order for tensor in results[_FIRST_OPS:-_LAST_OPS]}
-        sideways = all(tensor.size == 1 for tensor in tensors) and len(results) <= 8
+            self.hidden = {tensor.order for tensor in results[_FIRST_OPS:-_LAST_OPS]}
+        sideways = all(tensor.out.size == 1 for tensor in tensors) and len(results) <= 8
         font = {"fontname": FONT, "fontsize": "11"}
         self.picture = Picture(
             graph_attr={
@@ -95,10 +99,10 @@ class _Drawing:
         self.ids: dict[Any, str] = {}
         self.groups: dict[str, list[str]] = {}
         for tensor in results or [root]:
-            if tensor._order not in self.hidden:
+            if tensor.order not in self.hidden:
                 self.operation(tensor)
         if self.hidden:
-            self.left_out([tensor for tensor in results if tensor._order in self.hidden])
+            self.left_out([tensor for tensor in results if tensor.order in self.hidden])
         for k, (title, members) in enumerate(self.groups.items()):
             style = {"label": f"<<b>{escape(title)}</b>>", "labeljust": "l", "style": "rounded", "color": "#aaaaaa"}
             with self.picture.subgraph(name=f"cluster_{k}", graph_attr=style) as cluster:
@@ -128,20 +132,21 @@ class _Drawing:
         self.picture.node(self.new_id(key, home or name), _table("&#160; ".join(parts), blocks, _FILL[role]))
         return self.ids[key]
 
-    def tensor(self, tensor: Tensor, value: Any) -> str:
+    def tensor(self, tensor: Node, value: Any) -> str:
         """`value` is what the forward pass saw, which an optimiser may have changed since."""
-        if tensor._order in self.hidden:
+        if tensor.order in self.hidden:
             return "left_out"
-        role = "output" if tensor is self.root else "leaf" if tensor._node is None else "result"
-        return self.card(tensor._order, tensor.name, value, tensor._gradient(), role)
+        role = "output" if tensor is self.root else "leaf" if not tensor.edges else "result"
+        return self.card(tensor.order, tensor.name, value, tensor.grad, role)
 
-    def operation(self, tensor: Tensor) -> None:
-        if tensor._node is None:
-            self.tensor(tensor, tensor._read())
+    def operation(self, tensor: Node) -> None:
+        if not tensor.edges:
+            self.tensor(tensor, tensor.out)
             return
-        node = Node(*tensor._node)
+        node = tensor
+        assert node.op is not None
         title = self.escape(node.op.name if node.op.custom else _SYMBOLS.get(node.op.name, node.op.name))
-        op = self.new_id((tensor._order, "op"), tensor.name)
+        op = self.new_id((tensor.order, "op"), tensor.name)
         self.picture.node(
             op,
             f"<{title}>",
@@ -155,7 +160,11 @@ class _Drawing:
             margin="0.1,0.03",
         )
         group = getattr(tensor.name, "group", None)
-        count, parents, names = len(node.operands), dict(node.edges), dict(node.names)
+        count, parents, names = (
+            len(operands_of(node)),
+            dict(node.edges),
+            {k: x.name for k, x in node.constants if x.name is not None},
+        )
         # A fused op's own argument names say more than positions do.
         fused = node.op.source is None and not node.op.custom
         roles = (
@@ -163,7 +172,7 @@ class _Drawing:
             if fused
             else ["1st", "2nd", "3rd", *(f"{k}th" for k in range(4, _MAX_OPERANDS + 1))]
         )
-        for k, value in enumerate(node.operands[:_MAX_OPERANDS]):
+        for k, value in enumerate(operands_of(node)[:_MAX_OPERANDS]):
             if k in parents:
                 source = self.tensor(parents[k], value)
             else:
@@ -179,19 +188,17 @@ class _Drawing:
             self.picture.edge(f"{op}_more", op, style="dashed")
         self.picture.edge(op, self.tensor(tensor, node.out), weight="4")
 
-    def left_out(self, tensors: list[Tensor]) -> None:
-        nodes = [Node(*tensor._node) for tensor in tensors]
-        kinds = Counter(node.op.name for node in nodes).most_common()
+    def left_out(self, tensors: list[Node]) -> None:
+        nodes = tensors
+        kinds = Counter(node.op.name for node in nodes if node.op).most_common()
         lines = [
             f"<b>{len(nodes):,} operations left out</b>",
             *(f"{n:,} × {self.escape(name)}" for name, n in kinds[:6]),
         ]
         lines += [f"and {len(kinds) - 6} other kinds"] * (len(kinds) > 6)
-        if bad := [node.op.name for node in nodes if not np.isfinite(node.out).all()]:
+        if bad := [node.op.name for node in nodes if node.op and not np.isfinite(node.out).all()]:
             lines.append(f'<font color="red">{len(bad):,} not finite, the first from {self.escape(bad[0])}</font>')
-        feeding = {
-            x._order: (x, node.values[k]) for node in nodes for k, x in node.edges if x._order not in self.hidden
-        }
+        feeding = {x.order: (x, node.values[k]) for node in nodes for k, x in node.edges if x.order not in self.hidden}
         unseen = [order for order in feeding if order not in self.ids]
         for order in unseen[_MAX_OPERANDS // 2 :]:
             del feeding[order]

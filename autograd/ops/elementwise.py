@@ -7,8 +7,9 @@ import numpy as np
 
 from ..core.arrays import NUMBERS, as_operand
 from ..core.dispatch import Value
-from ..core.graph import Part
-from .registry import define, implements, only, promoted, ufunc
+from ..core.parts import selected
+from ..core.registry import define, implements
+from .common import promoted, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -106,15 +107,15 @@ WHERE = define(
     "where",
     np.where,
     None,
-    lambda g, out, condition, x, y: Part(np.where(condition, g, 0), live=condition),
-    lambda g, out, condition, x, y: Part(np.where(condition, 0, g), live=~condition),
+    lambda g, out, condition, x, y: selected(x, condition, g),
+    lambda g, out, condition, x, y: selected(y, ~condition, g),
     source="np.where({0}, {1}, {2})",
     kind="elementwise",
 )
 
 
 @implements(np.where)
-def where(condition: Value, *choices: Value) -> Value:
+def where(condition: Value, *choices: Value) -> Value | tuple[Value, ...]:
     if not choices:
         return np.nonzero(condition)
     condition = as_operand(condition)
@@ -139,7 +140,8 @@ _round = define("round", np.round, source="np.round({0}, {decimals})")
 implements(np.round, np.around)(lambda a, decimals=0: _round(a, decimals=int(decimals)))
 implements(np.greater)(lambda x, y: np.less(y, x))
 implements(np.greater_equal)(lambda x, y: np.less_equal(y, x))
-implements(np.positive, np.conjugate, np.real)(lambda x: x.copy())
+implements(np.positive, np.conjugate)(lambda x: x.copy("K"))
+implements(np.real)(lambda val: val)
 implements(np.fabs)(lambda x: abs(x * 1.0))
 implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
@@ -163,19 +165,28 @@ def heaviside(x: Value, y: Value) -> Value:
 
 
 @implements(np.clip)
-def clip(a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None) -> Value:
+def clip(
+    a: Value,
+    a_min: Value | None = None,
+    a_max: Value | None = None,
+    *,
+    min: Value | None = None,
+    max: Value | None = None,
+) -> Value:
     limits = ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum))
     result = a
     for bound, limit in limits:
         result = result if bound is None else limit(result, bound)
-    return a.copy() if result is a else result
+    return a.copy("K") if result is a else result
 
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Value, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Value:
-    only("nan_to_num", "copy", copy, True)
+    if not copy:
+        x[...] = nan_to_num(x, True, nan, posinf, neginf)
+        return x
     if x.dtype.kind != "f":
-        return x.copy()
+        return x.copy("K")
     largest = float(np.finfo(x.dtype).max)
     y = np.where(x == np.inf, largest if posinf is None else posinf, x)
     y = np.where(x == -np.inf, -largest if neginf is None else neginf, y)

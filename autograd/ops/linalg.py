@@ -8,10 +8,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import as_operand
 from ..core.dispatch import Value
+from ..core.handle import value_of
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor, value_of
+from ..core.registry import define, helper, implements
+from ..core.tensor import Tensor
+from .common import axes_of, only
 from .elementwise import ROOT
-from .registry import axes_of, define, helper, implements, only
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.arrays import as_operand
+from ..core.arrays import as_operand, hollow
 from ..core.dispatch import Shape, Value
-from .registry import define, hollow, implements, promoted
+from ..core.registry import define, implements
+from .common import promoted
 
 
 def _matmul_forward(a: Value, b: Value) -> Value:
@@ -43,8 +44,18 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
     return a.T @ g
 
 
+def _matmul_reach(live: Value, a: Value, b: Value) -> list[Any]:
+    """A row of `a`, or a column of `b`, counts if any element that it makes does."""
+    live = live[..., None] if b.ndim == 1 else live
+    live = live[..., None, :] if a.ndim == 1 else live
+    rows, columns = live.any(-1, keepdims=True), live.any(-2, keepdims=True)
+    return [rows.any() if a.ndim == 1 else rows, columns.any() if b.ndim == 1 else columns]
+
+
 MATMUL = implements(np.matmul, np.linalg.matmul)(
-    define("matmul", _matmul_forward, _matmul_left, _matmul_right, source="{0} @ {1}")
+    define(
+        "matmul", _matmul_forward, _matmul_left, _matmul_right, source="{0} @ {1}", kind="product", reach=_matmul_reach
+    )
 )
 
 

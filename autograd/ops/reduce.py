@@ -1,18 +1,20 @@
 """Reductions, scans and sorting."""
 
 import math
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.arrays import as_operand
+from ..core.broadcasting import total
 from ..core.dispatch import Operand, Shape, Value
+from ..core.indexing import along
 from ..core.primitive import Primitive
+from ..core.registry import define, helper, implements
+from .common import axes_of, only, promoted
 from .elementwise import ROOT
-from .registry import axes_of, define, helper, implements, only, promoted
-from .shape import BROADCAST, along, concatenate
+from .shape import BROADCAST, concatenate
 
 
 def _kept(y: Value, x: Value, axis: Shape) -> Value:
@@ -20,23 +22,6 @@ def _kept(y: Value, x: Value, axis: Shape) -> Value:
     if y.ndim in (0, x.ndim) or axis == tuple(range(len(axis))):
         return y
     return y.reshape([1 if k in axis else n for k, n in enumerate(x.shape)])
-
-
-@lru_cache(maxsize=64)
-def _ones(n: int, dtype: Any) -> Value:
-    return np.ones(n, dtype)
-
-
-def total(x: Value, axis: Any, keepdims: bool = False) -> Value:
-    """`x.sum(axis)`. For a small matrix it is a product with ones, which NumPy does in a third of the time."""
-    if type(x) is np.ndarray and x.ndim == 2 and x.size <= 2**16 and x.dtype.kind == "f":
-        if axis in (0, (0,)):
-            sums = _ones(len(x), x.dtype).dot(x)
-            return sums[None] if keepdims else sums
-        if axis in (-1, 1, (1,)) and x.shape[1] <= 128:  # on longer rows NumPy's pairwise sum is more exact
-            sums = x.dot(_ones(x.shape[1], x.dtype))
-            return sums[:, None] if keepdims else sums
-    return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload,unused-ignore]
 
 
 def _reduction(name: str, function: np.ufunc, *rules: Any, **options: Any) -> Primitive:
@@ -79,9 +64,14 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> V
     return _kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
 
 
+def _reach(live: Value, x: Value, axis: Shape, keepdims: bool) -> list[Value]:
+    return [_kept(live, x, axis)]
+
+
 SUM = _reduction("sum", np.add, _sum_rule, kind="moves")
-PROD = _reduction("prod", np.multiply, _prod_rule)
-MAX, MIN = _reduction("max", np.maximum, _extreme_rule), _reduction("min", np.minimum, _extreme_rule)
+PROD = _reduction("prod", np.multiply, _prod_rule, reach=_reach)
+MAX = _reduction("max", np.maximum, _extreme_rule, reach=_reach)
+MIN = _reduction("min", np.minimum, _extreme_rule, reach=_reach)
 ALL, ANY = _reduction("all", np.logical_and), _reduction("any", np.logical_or)
 
 
@@ -136,7 +126,7 @@ def std(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepd
 
 
 @implements(np.average)
-def average(a: Value, axis: Any = None, weights: Value = None, *, keepdims: bool = False) -> Value:
+def average(a: Value, axis: Any = None, weights: Value | None = None, *, keepdims: bool = False) -> Value:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
     a, weights = promoted(as_operand(a), as_operand(weights), at_least=1.0)
@@ -195,7 +185,13 @@ _recurrence = define(
     source="recurrence({0}, {1})",
 )
 CUMSUM = define("cumsum", lambda x, axis: x.cumsum(axis), _cumsum_rule, source="{0}.cumsum({axis})", kind="moves")
-CUMPROD = define("cumprod", lambda x, axis: x.cumprod(axis), _cumprod_rule, source="{0}.cumprod({axis})")
+CUMPROD = define(
+    "cumprod",
+    lambda x, axis: x.cumprod(axis),
+    _cumprod_rule,
+    source="{0}.cumprod({axis})",
+    reach=lambda live, x, axis: [_cumsum_rule(live, live, x, axis) > 0],
+)
 
 
 def _one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
@@ -212,7 +208,7 @@ implements(np.cumprod)(lambda a, axis=None, dtype=None: _scan(CUMPROD, a, axis, 
 
 
 @implements(np.diff)
-def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Value = None) -> Value:
+def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value | None = None, append: Value | None = None) -> Value:
     if n < 0:
         raise ValueError(f"the order of np.diff cannot be negative, and is {n}")
     a = as_operand(a)
@@ -240,12 +236,12 @@ _position_of(np.argmin)
 _argsort = define(
     "argsort", lambda x, axis: x.argsort(axis, kind="stable"), source="{0}.argsort({axis}, kind='stable')"
 )
-_nonzero = define("nonzero", lambda x: np.array(x.nonzero()), source="np.array({0}.nonzero())")
+NONZERO = define("nonzero", lambda x: np.array(x.nonzero()), source="np.array({0}.nonzero())")
 _searchsorted = define("searchsorted", np.searchsorted, source="np.searchsorted({0}, {1}, {side})")
 
-implements(np.nonzero)(lambda a: tuple(_nonzero(a)))
-implements(np.flatnonzero)(lambda a: _nonzero(a.ravel())[0])
-implements(np.argwhere)(lambda a: _nonzero(a).T)
+implements(np.nonzero)(lambda a: tuple(NONZERO(a)))
+implements(np.flatnonzero)(lambda a: NONZERO(a.ravel())[0])
+implements(np.argwhere)(lambda a: NONZERO(a).T)
 implements(np.searchsorted)(lambda a, v, side="left": _searchsorted(a, v, side=side))
 
 

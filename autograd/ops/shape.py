@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
-from ..core.arrays import as_operand, check_dtype
-from ..core.dispatch import FUNCTIONS, Operand, Shape, Value
-from ..core.graph import Part
-from ..core.tensor import Tensor, wrap
-from .registry import define, hollow, implements, only
-
-
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """The index that applies `index` to one axis."""
-    return (*[slice(None)] * axis, index)
+from ..core.arrays import as_operand, check_dtype, hollow
+from ..core.dispatch import Operand, Shape, Value
+from ..core.indexing import Index, along
+from ..core.parts import scatter
+from ..core.registry import define, implements
+from ..core.tensor import Tensor
+from ..core.views import derive, layout_of
+from .common import only
 
 
 def _sizes(shape: Any) -> Shape:
@@ -26,7 +25,7 @@ def _sizes(shape: Any) -> Shape:
 
 
 def _broadcast_forward(x: Value, shape: Shape) -> Value:
-    if x.ndim == 0:  # the gradient of every loss starts here, and NumPy's own function is slow
+    if isinstance(x, np.generic):  # the gradient of every loss starts here, and NumPy's own function is slow
         return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
     return np.broadcast_to(x, shape)
 
@@ -63,61 +62,69 @@ CONCATENATE = define(
 )
 CAST = define(
     "astype",
-    lambda x, dtype: np.array(x, dtype, order="C")[()],
-    lambda g, out, x, dtype: g,
-    source="np.array({0}, {dtype}, order='C')[()]",
+    lambda x, dtype, order="K": x.astype(dtype, order) if type(x) is np.ndarray else dtype.type(x),
+    lambda g, out, x, dtype, order="K": g,
+    source=lambda x, dtype, order="K": f"np.array({x}, {'bool' if dtype.kind == 'b' else f'np.{dtype}'})[()]",
     kind="moves",
 )
 
 
 @implements(np.astype)
-def astype(x: Value, dtype: Any, *, copy: bool = True) -> Value:
+def astype(x: Value, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -> Value:
     dtype = np.dtype(dtype)
     check_dtype(dtype)
     if not copy and dtype == x.dtype:
         return x
-    return CAST(x.detach() if dtype.kind != "f" and isinstance(x, Tensor) else x, dtype=dtype)
+    return CAST(x.detach() if dtype.kind in "iub" and isinstance(x, Tensor) else x, dtype=dtype, order=order)
 
 
 @implements(np.reshape)
 def reshape(a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
-        return RESHAPE(a.T, shape=_sizes(shape)[::-1]).T
+        return reshape(a.T, _sizes(shape)[::-1]).T
     only("reshape", "order", order, "C", "F")
-    return RESHAPE(a, shape=_sizes(shape))
+    return derive(RESHAPE, a, shape=_sizes(shape))
+
+
+@implements(np.ravel)
+def ravel(a: Value, order: str = "C") -> Value:
+    """Unlike a reshape, it is a view only of what lies together in memory."""
+    only("ravel", "order", order, "C", "F")
+    a = a.T if order == "F" else a
+    return reshape(a if layout_of(a).flags.c_contiguous else a.copy(), a.size)
 
 
 @implements(np.transpose)
 def transpose(a: Value, axes: Any = None) -> Value:
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    return TRANSPOSE(a, axes=tuple(order))
+    return derive(TRANSPOSE, a, axes=tuple(order))
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Value, shape: Any) -> Value:
-    return BROADCAST(array, shape=_sizes(shape))
+    return derive(BROADCAST, array, read_only=True, shape=_sizes(shape))
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Value) -> tuple[Value, ...]:
     shape = np.broadcast_shapes(*map(np.shape, args))
-    return tuple(np.broadcast_to(x, shape) for x in args)
+    return tuple(x if np.shape(x) == shape and hasattr(x, "shape") else np.broadcast_to(x, shape) for x in args)
 
 
 def _permute_like(function: Any, a: Value, *args: Any) -> Value:
     """Let NumPy move the axes of a probe whose strides number them."""
     probe = np.ndarray((1,) * a.ndim, bool, b"\0", 0, tuple(range(a.ndim)))
-    return TRANSPOSE(a, axes=function(probe, *args).strides)
+    return derive(TRANSPOSE, a, axes=function(probe, *args).strides)
 
 
 def _reshape_like(function: Any, a: Value, *args: Any) -> Value:
     a = as_operand(a)
-    return RESHAPE(a, shape=function(hollow(a.shape), *args).shape)
+    return derive(RESHAPE, a, shape=function(hollow(a.shape), *args).shape)
 
 
 def _atleast(function: Any) -> None:
     @implements(function)
-    def atleast(*arrays: Value) -> Value:
+    def atleast(*arrays: Value) -> Value | tuple[Value, ...]:
         results = tuple(_reshape_like(function, array) for array in arrays)
         return results[0] if len(results) == 1 else results
 
@@ -125,8 +132,7 @@ def _atleast(function: Any) -> None:
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
     _atleast(_function)
 
-implements(np.copy)(lambda a: CAST(a, dtype=a.dtype))
-implements(np.ravel)(lambda a, order="C": reshape(a, a.size, order))
+implements(np.copy)(lambda a, order="K": CAST(a, dtype=a.dtype, order=order))
 implements(np.squeeze)(lambda a, axis=None: _reshape_like(np.squeeze, a, axis))
 implements(np.expand_dims)(lambda a, axis: _reshape_like(np.expand_dims, a, axis))
 implements(np.swapaxes)(lambda a, axis1, axis2: _permute_like(np.swapaxes, a, axis1, axis2))
@@ -184,7 +190,7 @@ def repeat(a: Value, repeats: Any, axis: int | None = None) -> Value:
         return a[along(axis, np.repeat(np.arange(length), np.asarray(repeats)))]
     repeats = operator.index(repeats)
     copies = np.broadcast_to(a.reshape(*before, length, 1, *after), (*before, length, repeats, *after))
-    return copies.reshape((*before, length * repeats, *after))
+    return copies.copy().reshape((*before, length * repeats, *after))
 
 
 @implements(np.tile)
@@ -193,7 +199,7 @@ def tile(A: Value, reps: Any) -> Value:
     rank = max(A.ndim, len(reps))
     pairs = list(zip((1,) * (rank - len(reps)) + reps, (1,) * (rank - A.ndim) + A.shape, strict=True))
     spread = A.reshape([n for _, length in pairs for n in (1, length)])
-    return np.broadcast_to(spread, [n for pair in pairs for n in pair]).reshape([*map(math.prod, pairs)])
+    return np.broadcast_to(spread, [n for pair in pairs for n in pair]).copy().reshape([*map(math.prod, pairs)])
 
 
 @implements(np.roll)
@@ -237,15 +243,14 @@ def pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_values
             for side in (0, 1)
         )
         array = concatenate([before, array, after], axis)
-    return array
+    return array if widths.any() else array.copy()
 
 
 def _windows_rule(g: Value, out: Value, x: Value, size: int, axis: int) -> Value:
     count = out.shape[axis]
     if size > count:  # the two axes play the same part, so loop over the shorter
         g, size, count = g.swapaxes(axis, -1), count, size
-    pieces = [Part(g[..., k], (along(axis, slice(k, k + count)), ())) for k in range(size)]
-    return FUNCTIONS["scatter_add"](x.shape, pieces)
+    return scatter(x.shape, [(Index(along(axis, slice(k, k + count))), g[..., k]) for k in range(size)])
 
 
 WINDOWS = define(
@@ -262,19 +267,8 @@ def windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
     sliding_window_view(hollow(x.shape), window_shape, axis)  # NumPy checks the arguments
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     for size, k in zip(_sizes(window_shape), axes, strict=True):
-        x = WINDOWS(x, size=size, axis=k)
+        x = derive(WINDOWS, x, read_only=True, size=size, axis=k)
     return x
-
-
-@implements(np.full_like)
-def full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
-    fill = as_operand(fill_value).astype(a.dtype if dtype is None else dtype)
-    full = np.broadcast_to(fill, a.shape if shape is None else shape)
-    return wrap(full.copy()) if isinstance(a, Tensor) and not isinstance(full, Tensor) else full.copy()
-
-
-implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: full_like(a, 0, dtype, shape=shape))
-implements(np.ones_like)(lambda a, dtype=None, *, shape=None: full_like(a, 1, dtype, shape=shape))
 
 
 def _asks_about_layout(function: Any) -> None:

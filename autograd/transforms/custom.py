@@ -81,9 +81,9 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
     return apply
 
 
-def _disposable(value: Value) -> Value:
+def _disposable(value: Any) -> Any:
     """User code gets copies, so it may keep or edit them."""
-    return value.copy() if type(value) is np.ndarray else value
+    return value.copy("K") if isinstance(value, np.ndarray | Operand) else value
 
 
 def _stretches(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:

@@ -13,6 +13,8 @@ import numpy as np
 
 from ..core.arrays import snapshot
 from ..core.dispatch import Value
+from ..core.graph import Node
+from ..core.handle import node_of
 from ..core.tensor import Tensor, wrap
 from .pullback import Pullback, call_with, publish, variable
 from .tree import leaves, leaves_like, rebuild, tree_map
@@ -29,11 +31,11 @@ class _Call:
     def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, argnums: Argnums, has_aux: bool = False) -> None:
         positions: Any = argnums if hasattr(argnums, "__iter__") else [argnums]
         args, fresh = list(args), {}
-        variables: list[Tensor] = []
+        variables: list[Node] = []
 
         def track(x: Any) -> Tensor:
-            variables.append(variable(x))
-            return variables[-1]
+            variables.append((tensor := variable(x)).node)
+            return tensor
 
         for k in positions:
             if not -len(args) <= k < len(args):
@@ -41,14 +43,18 @@ class _Call:
             if k % len(args) in fresh:
                 raise ValueError(f"argnums={argnums} names an argument twice")
             args[k] = fresh[k % len(args)] = tree_map(track, args[k])
-        result = call_with(variables, lambda: f(*args, **kwargs))
-        if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
-            raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
-        self.aux: Any
-        result, self.aux = result if has_aux else (result, ())
-        self.inputs = tuple(fresh.values()) if positions is argnums else args[positions[0]]
-        self.result = tree_map(as_output, result)
-        extra = [x for x in leaves(self.aux) if isinstance(x, Tensor)] if has_aux else ()
+        # Its shape alone, since the function may rebind what its lists and dicts hold.
+        self.inputs = tree_map(id, tuple(fresh.values()) if positions is argnums else args[positions[0]])
+
+        def call() -> tuple[Any, Any]:
+            result = f(*args, **kwargs)
+            if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+                raise TypeError("with has_aux=True the function must return a pair: (value, aux)")
+            value, aux = result if has_aux else (result, ())
+            return tree_map(as_output, value), tree_map(lambda x: node_of(x) if isinstance(x, Tensor) else x, aux)
+
+        self.result, self.aux = call_with(variables, call)
+        extra = [x for x in leaves(self.aux) if isinstance(x, Node)] if has_aux else ()
         self.pullback = Pullback(variables, leaves(self.result), extra)
 
     def value(self, record: bool) -> Any:
@@ -61,11 +67,11 @@ def _check_function(f: Any, argnums: Any) -> None:
         raise TypeError("a transform takes a function and gives a function, as in grad(f)(x); argnums holds positions")
 
 
-def as_output(x: Any) -> Tensor:
+def as_output(x: object) -> Node:
     if x is None:
         raise TypeError("the function returned None; return the value to differentiate")
-    x = x._here() if isinstance(x, Tensor) else wrap(snapshot(x))
-    return x if x.dtype.kind == "f" else x.astype(np.float64)  # type: ignore[no-any-return]
+    tensor: Any = x if isinstance(x, Tensor) else wrap(snapshot(x))
+    return node_of(tensor.astype(np.float64) if tensor.dtype.kind in "iub" else tensor)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -81,16 +87,16 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         call = _Call(f, args, kwargs, argnums, has_aux)
         out = call.result
-        if not isinstance(out, Tensor) or out.size != 1:
-            found = f"shape {out.shape}" if isinstance(out, Tensor) else f"a {type(out).__name__}"
+        if not isinstance(out, Node) or out.out.size != 1:
+            found = f"shape {out.out.shape}" if isinstance(out, Node) else f"a {type(out).__name__}"
             raise ValueError(
                 f"a gradient needs a scalar result, and the function returned {found}. "
                 "Reduce it with np.sum, use jacobian, or pass has_aux=True for extra results"
             )
         record = call.pullback.records()
-        gradient = rebuild(call.inputs, call.pullback([np.ones(out.shape) if out.ndim else 1.0], record))
+        gradient = rebuild(call.inputs, call.pullback([np.ones(out.out.shape)], record))
         if has_aux:
-            aux = tree_map(lambda x: publish(x, record) if isinstance(x, Tensor) else x, call.aux)
+            aux = tree_map(lambda x: publish(x, record) if isinstance(x, Node) else x, call.aux)
             return (publish(out, record), aux), gradient
         return publish(out, record), gradient
 
@@ -143,8 +149,8 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     def all_derivatives(*args: Any, **kwargs: Any) -> Any:
         call = _Call(f, args, kwargs, argnums)
         pullback, record = call.pullback, call.pullback.records()
-        n_in, n_out = (sum(x.size for x in side) for side in (pullback.variables, pullback.outputs))
-        size = n_out * sum(x.size * x.dtype.itemsize for x in pullback.variables)
+        n_in, n_out = (sum(x.out.size for x in side) for side in (pullback.variables, pullback.outputs))
+        size = n_out * sum(x.out.size * x.out.dtype.itemsize for x in pullback.variables)
         if size > MAX_JACOBIAN_BYTES:
             raise MemoryError(
                 f"a Jacobian or Hessian of {n_out:,} by {n_in:,} takes {size / 2**30:,.1f} GiB, and the limit is "
@@ -152,13 +158,13 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
                 "jvp(grad(f), (x,), (v,)) is a Hessian-vector product"
             )
         if 0 < 3 * n_in < n_out and not any(
-            x._node and x._node[0].custom for x in pullback.between
+            x.op and x.op.custom for x in pullback.between
         ):  # a custom rule may serve first order only
             columns = _blocks(pullback.transposed(), record)
             blocks = [
                 [
                     np.moveaxis(column[k], range(x.ndim), range(-x.ndim, 0)).astype(x.dtype)
-                    for x, column in zip(pullback.variables, columns, strict=True)
+                    for x, column in zip([x.out for x in pullback.variables], columns, strict=True)
                 ]
                 for k in range(len(pullback.outputs))
             ]
@@ -172,7 +178,8 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
     """For each output and each variable, the derivatives of one by the other: a sweep for each element."""
     blocks = []
-    for k, output in enumerate(pullback.outputs):
+    variables = [x.out for x in pullback.variables]
+    for k, output in enumerate(x.out for x in pullback.outputs):
         rows = []
         seeds: list[Any] = [None] * len(pullback.outputs)
         for element in range(output.size):
@@ -180,9 +187,9 @@ def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
             rows.append(pullback(seeds, record))
         stacks = [
             np.stack([row[j] for row in rows]) if rows else publish(np.zeros(0, x.dtype), record)
-            for j, x in enumerate(pullback.variables)
+            for j, x in enumerate(variables)
         ]
-        blocks.append([s.reshape(output.shape + x.shape)[()] for s, x in zip(stacks, pullback.variables, strict=True)])
+        blocks.append([s.reshape(output.shape + x.shape)[()] for s, x in zip(stacks, variables, strict=True)])
     return blocks
 
 

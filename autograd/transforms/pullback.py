@@ -1,134 +1,155 @@
 """The backward pass from chosen outputs to chosen variables, which is all that the transforms need."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.arrays import check_dtype, snapshot, unshared
+from ..core.arrays import as_operand, check_dtype, snapshot, unshared
 from ..core.dispatch import Value
-from ..core.graph import Node, ancestry, sweep
+from ..core.graph import Node, Pull, ancestry, sweep
+from ..core.handle import node_of
+from ..core.masks import altered, engine_pull, summed
 from ..core.mode import current, using
-from ..core.tensor import Tensor, wrap
-from ..ops.registry import define
+from ..core.parts import IDENTITY, Part, Piece
+from ..core.primitive import LOST
+from ..core.tensor import Tensor, conformed, copy_of, tensor_on, wrap
 
-_identity = define("identity", lambda x: x, lambda g, out, x: g, kind="moves")
+R = TypeVar("R")
 
 
 def variable(x: Any) -> Tensor:
-    """A fresh node for an argument. Sweeps stop there, which keeps nested derivatives apart."""
-    if isinstance(x, Tensor):
-        x = x._here()
-        value = x._read()
-        if x._needs_grad and current().recording:
-            return _alias(x, value)
-    elif x is None or isinstance(x, str) or callable(x):
+    """A copy of an argument on a fresh Node. Sweeps stop there, which keeps nested derivatives apart."""
+    if x is None or isinstance(x, str) or callable(x):
         raise TypeError(
             f"cannot differentiate by a {type(x).__name__}: the argument must hold numbers and arrays. "
             "For a model, pass model.state_dict() and call nn.functional_call"
         )
+    if isinstance(x, Tensor):
+        if x.requires_grad and current().recording:
+            return tensor_on(copy_of(node_of(x)))
+        value = node_of(x).out
     else:
         value = snapshot(x)
-    if value.dtype.kind != "f" or value.__class__ is float:
+        value = value[...] if isinstance(x, np.ndarray) and not x.ndim else value
+    if value.dtype.kind in "iub" or value.__class__ is float:  # type: ignore[comparison-overlap]
         value = value.astype(np.float64)
     check_dtype(value.dtype)
-    fresh = wrap(value)
-    fresh._needs_grad = True
-    fresh.name = x.name if isinstance(x, Tensor) else None
-    return fresh
+    node = Node(value, IDENTITY)  # with an op it is no leaf, so the function may write to it
+    node.name = x.name if isinstance(x, Tensor) else None
+    return tensor_on(node)
 
 
-def _alias(tensor: Tensor, value: Value) -> Tensor:
-    """A new Tensor with this value, whose gradient goes to `tensor`."""
-    return wrap(value, (_identity, [value], {}, value, [(0, tensor)], ()))
-
-
-def _lift(tensor: Tensor) -> tuple[Tensor, list[Value]]:
-    """A node's result and operands as Tensors that hold the values of the forward pass."""
-    op, saved, static, out, edges, _ = node = Node(*tensor._node)
-
-    def as_it_was(tensor: Tensor, value: Value) -> Tensor:
-        return tensor if tensor._read() is value else _alias(tensor, value)
-
-    values = [wrap(value) if type(value) is np.ndarray else value for value in node.operands]
-    for i, parent in edges:
-        values[i] = as_it_was(parent, saved[i])
-    if op.prepare is not None:
-        values += op.prepare(*values, **static)
-    return as_it_was(tensor, out), values
-
-
-def call_with(variables: Sequence[Tensor], call: Callable[[], Any]) -> Any:
+def call_with(variables: Sequence[Node], call: Callable[[], R]) -> R:
     """Record `call`, then retire the variables, so that no enclosing transform takes them for its own."""
     try:
         with using(recording=True, transforming=True):
             return call()
     finally:
-        for tensor in variables:
-            tensor._needs_grad = tensor._node is not None
+        for node in variables:
+            if not node.edges:
+                node.op, node.needs_grad = None, False
+
+
+def operands_of(node: Node) -> Sequence[Value]:
+    """A Node's values, without what its op has prepared from them."""
+    return node.values[: len(node.op.rules)] if node.op and node.op.prepare else node.values
+
+
+def lifted(node: Node) -> Node:
+    """The Node with Tensors for its values, so that its rules record a graph too."""
+
+    def as_it_was(node: Node, value: Value) -> Tensor:
+        return tensor_on(node if node.out is value else copy_of(node, value))
+
+    assert node.op is not None
+    values: list[Any] = [wrap(x) if type(x) is np.ndarray and x.dtype.kind in "fc" else x for x in operands_of(node)]
+    for i, parent in node.edges:
+        values[i] = as_it_was(parent, node.values[i])
+    if node.op.prepare is not None:
+        values += node.op.prepare(*values, **node.static)
+    out: Any = tensor_on(node)
+    return altered(node, out, values)
 
 
 class Pullback:
     """Maps gradients of the `outputs` to gradients of the `variables`."""
 
-    def __init__(self, variables: Sequence[Tensor], outputs: Sequence[Tensor], extra: Sequence[Tensor] = ()) -> None:
+    def __init__(self, variables: Sequence[Node], outputs: Sequence[Node], extra: Sequence[Node] = ()) -> None:
         self.variables, self.outputs = variables, outputs
-        self.limit = min([tensor._order for tensor in variables], default=1)
-        self.ancestors = ancestry([*outputs, *extra], self.limit)
+        self.since = min([node.order for node in variables], default=0)
+        self.ancestors = ancestry([*outputs, *extra], self.since)
+        ends = [x for x in self.ancestors if x.needs_grad and (not x.edges or x.order < self.since)]
+        self.leads_elsewhere = bool(ends)
         # Whether the outputs, or the `extra` ones, depend on a Tensor that needs a gradient further out.
-        self.is_nested = any(x._needs_grad for x in self.ancestors if x._node is None or x._order >= self.limit)
+        self.is_nested = any(node.op is not LOST for node in ends)
 
     @cached_property
-    def between(self) -> set[Tensor]:
+    def between(self) -> set[Node]:
         """The variables, and the ancestors that depend on them."""
         found = set(self.variables)
-        for tensor in self.ancestors:
-            if tensor._order < self.limit and tensor._node and any(x in found for _, x in tensor._node[4]):
-                found.add(tensor)
+        for node in self.ancestors:
+            if node.order >= self.since and any(parent in found for _, parent in node.edges):
+                found.add(node)
         return found
 
-    def records(self, seeds: Sequence[Any] = ()) -> bool:
+    def records(self, seeds: Sequence[object] = ()) -> bool:
         """Whether results must be Tensors with a graph, not NumPy values."""
         return current().recording and (
-            self.is_nested or any(isinstance(seed, Tensor) and seed._needs_grad for seed in seeds)
+            self.is_nested or any(isinstance(seed, Tensor) and seed.requires_grad for seed in seeds)
         )
 
-    def steps(self, seeds: Sequence[Any], record: bool) -> Iterator[tuple[Tensor, Value]]:
-        """Each tensor on the way with its gradient. There is one seed for each output; None means zero."""
-        trace, starts = current().trace, []
-        within = self.between if self.is_nested else None  # otherwise the graph leads only to the variables
-        for output, seed in zip(self.outputs, seeds, strict=True):
+    def _pull(self, record: bool) -> Pull:
+        pull = engine_pull()
+        if not (record or self.leads_elsewhere):
+            return pull
+
+        def within(node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
+            if not (edges := [edge for edge in node.edges if edge[1] in self.between]):
+                return ()
+            node = lifted(node) if record else node
+            return pull(altered(node, node.out, node.values, edges), g)
+
+        return within
+
+    def steps(
+        self, seeds: Sequence[Any], record: bool, masks: Sequence[Value | None] = ()
+    ) -> Iterator[tuple[Node, Part | Value]]:
+        """Each Node on the way with its gradient. Each output has a seed, or None for zero, and may have a mask."""
+        starts: dict[Node, Any] = {}
+        for k, (output, seed) in enumerate(zip(self.outputs, seeds, strict=True)):
             if seed is None:
                 continue
-            g = output._conform(seed, "the incoming gradient or tangent")
-            g = g if trace is None else trace.constant(g)
+            g: Any = conformed(seed := as_operand(seed), output.out, "the incoming gradient or tangent")
             if record:
-                g = _alias(seed._here(), g) if isinstance(seed, Tensor) and seed._needs_grad else wrap(g)
-            if within is None or output in within:
-                starts.append((output, g))
-        return sweep(starts, within, _lift if record else None)
+                g = tensor_on(copy_of(node_of(seed), g)) if isinstance(seed, Tensor) and seed.requires_grad else wrap(g)
+            if masks and masks[k] is not None:
+                g = Part(output.out, Piece(g, live=masks[k]))
+            starts[output] = starts[output] + g if output in starts else g
+        return sweep(starts, self._pull(record), self.since)
 
-    def __call__(self, seeds: Sequence[Any], record: bool) -> list[Value]:
-        found = dict.fromkeys(self.variables)
-        for tensor, g in self.steps(seeds, record):
-            if tensor in found:
-                found[tensor] = g
-        return [publish(np.zeros(x.shape, x.dtype) if g is None else g, record) for x, g in found.items()]
+    def __call__(self, seeds: Sequence[Any], record: bool, masks: Sequence[Value | None] = ()) -> list[Any]:
+        found: dict[Node, Any] = dict.fromkeys(self.variables)
+        for node, g in self.steps(seeds, record, masks):
+            if node in found:
+                found[node] = summed(g)
+        return [publish(np.zeros(x.out.shape, x.out.dtype) if g is None else g, record) for x, g in found.items()]
 
     def transposed(self) -> "Pullback":
         """The forward-mode derivative. A pullback is linear in its seeds, so its own pullback is that."""
-        seeds = [variable(np.ones(output.shape, output.dtype)) for output in self.outputs]
+        seeds = [variable(np.ones(node.out.shape, node.out.dtype)) for node in self.outputs]
+        nodes = [seed.node for seed in seeds]
         with np.errstate(all="ignore"):  # these seeds' values mean nothing
-            return Pullback(seeds, call_with(seeds, lambda: self(seeds, True)))
+            return Pullback(nodes, call_with(nodes, lambda: [node_of(g) for g in self(seeds, True)]))
 
 
-def publish(x: Value, as_tensor: bool) -> Value:
-    """A result for the user: a Tensor, or a NumPy value that shares memory with nothing."""
+def publish(x: Node | Tensor | Value, as_tensor: bool) -> Any:
+    """A result for the user, which shares nothing with another: a Tensor, or a NumPy value."""
     if isinstance(x, Tensor):
-        if as_tensor:
-            return x
-        x = x._here()._read()
-    if as_tensor:
-        return wrap(x)
-    return unshared(x)
+        x = node_of(x)
+    if not as_tensor:
+        return unshared(x.out if isinstance(x, Node) else x)
+    if isinstance(x, Node):
+        return tensor_on(copy_of(x)) if x.needs_grad else wrap(x.out)
+    return wrap(x)

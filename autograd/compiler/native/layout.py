@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.dispatch import Shape
-from ...ops.index import INDEX
+from ...core.parts import INDEX
 from ...ops.shape import BROADCAST
 from ..program import Var
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.index import ARRAY, INDEX, SCATTER, pieces_of
+from ...core.indexing import ARRAY, pieces_of
+from ...core.parts import INDEX, SCATTER
 from ...ops.shape import CONCATENATE, RESHAPE
 from ..program import Var
 from . import ir

@@ -1,44 +1,18 @@
-"""Where operations sign up, and the few helpers that every family needs."""
+"""The few helpers that every family of operations needs."""
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import NUMBERS, as_operand
 from ..core.dispatch import FUNCTIONS, Shape, Value
-from ..core.primitive import Primitive, Rule, shortcut
-from ..core.tensor import Tensor
+from ..core.primitive import Primitive, Rule
+from ..core.registry import define
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-PRIMITIVES: dict[str, Primitive] = {}
-HELPERS: dict[str, Callable[..., Any]] = {}  # NumPy-only functions that generated source may call
-
-
-def define(name: str, forward: Callable[..., Any], *rules: Any, **options: Any) -> Primitive:
-    """A built-in primitive; `Primitive` describes the options."""
-    PRIMITIVES[name] = Primitive(name, forward, rules, **options)
-    return PRIMITIVES[name]
-
-
-def implements(*functions: Any) -> Callable[[F], F]:
-    """Make the decorated function our version of NumPy's; its signature is what we support."""
-
-    def register(ours: F) -> F:
-        FUNCTIONS.update(dict.fromkeys(functions, ours))
-        return ours
-
-    return register
-
-
-def helper(function: F) -> F:
-    HELPERS[function.__name__] = function
-    return function
-
-
+_ZEROS = {kind: kind() for kind in NUMBERS}  # a Python number counts by its type alone
 _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
     "add": (operator.add, "{0} + {1}"),
     "subtract": (operator.sub, "{0} - {1}"),
@@ -67,9 +41,6 @@ def ufunc(function: np.ufunc, *rules: Rule, variadic: bool = False) -> Primitive
     call = f"np.{name}({{0}})" if function.nin == 1 else f"np.{name}({{0}}, {{1}})"
     forward, source = _OPERATORS.get(name, (function, call))
     op = FUNCTIONS[function] = define(name, forward, *rules, source=source, kind="elementwise", variadic=variadic)
-    if name in _OPERATORS and len(rules) == 2:
-        setattr(Tensor, f"__{forward.__name__}__", shortcut(op, reflected=False))
-        setattr(Tensor, f"__r{forward.__name__}__", shortcut(op, reflected=True))
     return op
 
 
@@ -84,16 +55,11 @@ def axes_of(x: Value, axis: Any) -> Shape:
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
-def promoted(*operands: Value, at_least: Any = False) -> list[Value]:
+def promoted(*operands: Any, at_least: float = False) -> list[Value]:
     """The operands in their common dtype, by NumPy's rules for arrays and Python numbers."""
-    kinds: list[Any] = [x.__class__() if x.__class__ in NUMBERS else as_operand(x).dtype for x in operands]
+    kinds: list[Any] = [_ZEROS[x.__class__] if x.__class__ in NUMBERS else as_operand(x).dtype for x in operands]
     dtype = np.result_type(*kinds, at_least)
     return [as_operand(x).astype(dtype, copy=False) for x in operands]
-
-
-def hollow(shape: Shape, dtype: Any = bool) -> Value:
-    """An array of this shape that takes no memory, for asking NumPy what a function would do."""
-    return np.ndarray(shape, dtype, bytes(16), 0, (0,) * len(shape))
 
 
 def only(function: str, keyword: str, value: Any, *allowed: Any) -> None:

@@ -1,0 +1,126 @@
+"""`x[index]` and `x[index] = value`. No op works in place: a write gives the base new values, and its views follow."""
+
+import operator
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from .dispatch import Operand, Shape, Value
+from .indexing import ARRAY, Index, fill, parse
+from .log import Log
+from .mode import current
+from .parts import IDENTITY, INDEX, pick
+from .registry import implements
+from .views import Step, View, base_of, derive, layout_of
+
+
+@implements(operator.getitem)
+def getitem(x: Any, index: object) -> Any:
+    at = parse(index)
+    return derive(INDEX, x, *at.arrays, template=at.template)
+
+
+@implements(operator.setitem)
+def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> None:
+    """`is_fresh` says that nothing else refers to the value, so that `x` may take it over."""
+    x, at = x._here(), parse(index)
+    view = x.pending if type(x.pending) is View else None
+    base: Any = base_of(x)
+    _check_writable(x, view)
+    if (hook := current().hook) is not None:
+        hook.writing(base)
+    if _is_in_place(value, base, view, at):  # the last step of `x[i] += v`, which has written already
+        return
+    value = base._accept(value)
+    if view is not None and view.detached and current().recording:
+        raise RuntimeError(
+            "this view was made under no_grad(), so a write through it would cut its base's gradient. "
+            "Make the view again outside no_grad(), or write under no_grad() too"
+        )
+    if any(isinstance(array, Operand) and array.dtype == bool for array in at.arrays) and (
+        chosen := _as_where(x, at, value)
+    ):
+        at, value = chosen
+    value = _stretched(value, layout_of(x)[fill(at.template, [*map(layout_of, at.arrays)])].shape)
+
+    is_whole = all(item is ... or (type(item) is slice and item == slice(None)) for item in at.template)
+    if view is None and is_whole and _lies_alike(value._layout(), x._layout()):
+        base.pending = None
+        base._become(value if is_fresh else IDENTITY(value))
+    elif view is None:
+        _log(base, at, value)
+    elif not base.ndim:  # which has no axis for an index into it to use
+        copy = x.copy()
+        copy[fill(*at)] = value
+        base[...] = copy.reshape(()) if copy.size else base
+    elif is_whole and view.step.op is INDEX and view.step.before is None:
+        _log(base, Index(view.step.static["template"], view.step.operands), value)
+    else:
+        _log(base, Step(INDEX, tuple(at.arrays), {"template": at.template}, view.step), value)
+
+
+def _log(base: Operand, place: Index | Step, value: Any) -> None:
+    log = base.pending
+    if not (isinstance(log, Log) and log.writes):
+        if log is not None:
+            log.settle(base)
+        log = Log(base)
+    if isinstance(place, Step):
+        place, shape = log.index_of(place)
+        value = value if value.shape == shape else value.reshape(shape)
+    base.pending = log
+    log.add(place, value)
+    if log.is_full() or not place.is_fixed() or (value._is_tracked() and not base._is_tracked()):
+        log.settle(base)
+
+
+def _check_writable(x: Operand, view: View | None) -> None:
+    if not isinstance(layout_of(x), np.ndarray):
+        raise TypeError("a 0-d result is a scalar, as in NumPy, and cannot be written into; rebind the name instead")
+    if view is not None and view.read_only:
+        raise ValueError(
+            "assignment destination is read-only, as NumPy's broadcasts, diagonals and windows are; copy it"
+        )
+
+
+def _is_in_place(value: Any, base: Operand, view: View | None, at: Index) -> bool:
+    of_value = value.pending if isinstance(value, Operand) else None
+    if type(of_value) is not View or of_value.base is not base or at.arrays or of_value.detached:
+        return False
+    op, _, static, before = of_value.step
+    return op is INDEX and static["template"] == at.template and before is (view and view.step)
+
+
+def _lies_alike(a: Value, b: Value) -> bool:
+    """A base keeps its layout, which decides whether a later reshape is a view."""
+    return isinstance(a, np.ndarray) and a.strides == b.strides
+
+
+def _stretched(value: Any, shape: Shape) -> Any:
+    """Broadcast as assignment does, which also drops leading axes of length 1."""
+    if value.shape == shape:
+        return value
+    if any(n not in (1, m) for n, m in zip_longest(value.shape[::-1], shape[::-1], fillvalue=1)):
+        raise ValueError(f"could not broadcast a value of shape {value.shape} into shape {shape}")
+    if value.ndim > len(shape):
+        value = value.reshape(value.shape[value.ndim - len(shape) :])
+    return value if value.shape == shape else np.broadcast_to(value, shape)
+
+
+def _as_where(x: Any, at: Index, value: Any) -> tuple[Index, Any] | None:
+    """A write under a mask that varies, as one at a fixed place. The values must not depend on how many it picks."""
+    if len(at.arrays) > 1:
+        return None
+    mask, k = at.arrays[0], at.template.index(ARRAY)
+    layout_of(x)[fill(at.template, [layout_of(mask)])]  # NumPy checks the mask's shape
+    box = Index((*at.template[:k], *[slice(None)] * mask.ndim, *at.template[k + 1 :]))
+    old, after = pick(x, box), at.template[k + 1 :]
+    if ... in at.template[:k]:
+        trailing = sum(type(item) is not int for item in after)
+    else:
+        trailing = old.ndim - mask.ndim - sum(type(item) is not int for item in at.template[:k])
+    if any(n != 1 for n in value.shape[: max(value.ndim - trailing, 0)]):
+        return None
+    value = _stretched(value, old.shape[old.ndim - trailing :])
+    return box, np.where(mask.reshape(mask.shape + (1,) * trailing), value, old)

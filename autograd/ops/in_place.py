@@ -1,0 +1,84 @@
+"""NumPy's functions that write into their first argument. Each comes down to one item assignment."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import NUMBERS, as_operand, hollow, positions
+from ..core.dispatch import Value
+from ..core.handle import value_of
+from ..core.indexing import fill, parse, unravelled
+from ..core.parts import scatter
+from ..core.registry import implements
+from ..core.views import layout_of
+from .index import flat_index, grid_along
+
+
+def _write_as_numpy_would(write: Callable[[Value, Value], object], target: Value, values: Any) -> None:
+    """Let NumPy write the values' positions, which shows where each one goes."""
+    values = as_operand(values)
+    sources = np.full(target.shape, -1)
+    write(sources, positions(values.shape))
+    written = np.nonzero(sources >= 0)
+    target[written] = values if values.ndim == 0 else values.ravel()[sources[written]]
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Value, val: Any, wrap: bool = False) -> None:
+    _write_as_numpy_would(lambda a, val: np.fill_diagonal(a, val, wrap), a, val)
+
+
+@implements(np.place)
+def place(arr: Value, mask: Any, vals: Any) -> None:
+    _write_as_numpy_would(lambda arr, vals: np.place(arr, np.asarray(mask), vals), arr, vals)
+
+
+@implements(np.putmask)
+def putmask(a: Value, mask: Any, values: Any) -> None:
+    values = as_operand(values).ravel()
+    a[...] = np.where(np.reshape(mask, a.shape), values[positions(a.shape) % values.size], a)
+
+
+@implements(np.copyto)
+def copyto(dst: Value, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    np.copyto(np.empty(0, dst.dtype), src if type(src) in (int, float) else np.empty(0, as_operand(src).dtype), casting)
+    dst[...] = src if where is True else np.where(where, as_operand(src).astype(dst.dtype), dst)
+
+
+@implements(np.put)
+def put(a: Value, ind: Any, v: Any, mode: str = "raise") -> None:
+    indices, values = value_of(flat_index(ind, a.size, mode)).ravel(), as_operand(v).ravel()
+    if values.size:
+        a = a if a.ndim else a[None]
+        a[tuple(unravelled(indices, a.shape))] = values[np.arange(indices.size) % values.size]
+
+
+@implements(np.put_along_axis)
+def put_along_axis(arr: Value, indices: Value, values: Any, axis: int | None) -> None:
+    if axis is None:
+        return put(arr, indices, np.broadcast_to(values, indices.shape))
+    arr[grid_along(arr, indices, axis)] = values
+
+
+@implements(np.add.at)
+def add_at(a: Value, indices: Any, b: Any) -> None:
+    at = parse(indices)
+    if not at.arrays:
+        a[indices] += b
+        return
+    shape = hollow(a.shape)[fill(at.template, [*map(layout_of, at.arrays)])].shape
+    a += scatter(
+        a.shape,
+        [
+            (
+                at,
+                np.broadcast_to(b, shape).astype(
+                    np.result_type(a, b if type(b) in NUMBERS else as_operand(b)), copy=False
+                ),
+            )
+        ],
+    )
+
+
+implements(np.subtract.at)(lambda a, indices, b: add_at(a, indices, np.negative(b)))

@@ -1,0 +1,39 @@
+"""Finding the Tensors that a function takes from outside."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..core.graph import ancestry, now
+from ..core.handle import node_of
+from ..core.mode import H, Hook, using
+from ..core.tensor import Tensor
+from ..core.views import base_of
+from .tree import leaves
+
+R = TypeVar("R")
+
+
+class Usage(Hook):
+    """Collects the leaves from before its time that are read while it is on, frozen ones too."""
+
+    def __init__(self) -> None:
+        self._start = now()
+        self.leaves: set[Tensor] = set()
+
+    def oldest_first(self) -> list[Tensor]:
+        return sorted(self.leaves, key=lambda leaf: leaf.node.order)
+
+    def stand_in(self, tensor: H) -> H:
+        base = base_of(tensor)
+        if isinstance(base, Tensor) and base.node.order < self._start and base.node.op is None:
+            self.leaves.add(base)
+        return super().stand_in(tensor)
+
+
+def leaves_of(call: Callable[[], R]) -> tuple[R, list[Tensor]]:
+    """The result of `call`, and the leaves needing a gradient that the call itself computed it from."""
+    start, usage = now(), Usage()
+    with using(hook=usage):
+        result = call()
+    found = set(ancestry([node_of(x) for x in leaves(result) if isinstance(x, Tensor)], start))
+    return result, [x for x in usage.oldest_first() if x.requires_grad and node_of(x) in found]
