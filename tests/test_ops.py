@@ -1,4 +1,4 @@
-"""Every operation, through the table in samples.py."""
+"""Every operation, through the table in samples."""
 
 import gc
 import zlib
