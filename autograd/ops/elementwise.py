@@ -21,7 +21,6 @@ ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
 ufunc(np.negative, lambda g, out, x: -g)
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
-ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
 ufunc(np.square, lambda g, out, x: g * (2 * x))
 ufunc(np.sqrt, lambda g, out, x: g * 0.5 / out)
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
@@ -85,20 +84,9 @@ def _arctan2_rule(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Valu
     return scaled * (x / radius), -scaled * (y / radius)
 
 
-# 1 / length, taken as 0 at the kink that a length has at 0. Its own slope there is NaN, because any
-# number would give a smooth function such as norm(x)**2 a wrong Hessian.
-_per_length = define(
-    "per_length",
-    lambda length: (length != 0) / (length + (length == 0)),
-    lambda g, out, length: np.where(length == 0, np.nan, -g * out * out),
-    kind="elementwise",
-)
-ROOT = define("root", np.sqrt, lambda g, out, x: g * 0.5 * _per_length(out), source="np.sqrt({0})", kind="elementwise")
-
 ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
 ufunc(np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x))
-ufunc(np.hypot, lambda g, out, x, y: g * (x * _per_length(out)), lambda g, out, x, y: g * (y * _per_length(out)))
 ufunc(np.arctan2, _arctan2_rule, variadic=True)
 ufunc(np.logaddexp, lambda g, out, x, y: _logistic(g, x, y, np.exp), lambda g, out, x, y: _logistic(g, y, x, np.exp))
 ufunc(np.logaddexp2, lambda g, out, x, y: _logistic(g, x, y, np.exp2), lambda g, out, x, y: _logistic(g, y, x, np.exp2))
@@ -142,7 +130,6 @@ implements(np.greater)(lambda x, y: np.less(y, x))
 implements(np.greater_equal)(lambda x, y: np.less_equal(y, x))
 implements(np.positive, np.conjugate)(lambda x: x.copy("K"))
 implements(np.real)(lambda val: val)
-implements(np.fabs)(lambda x: abs(x * 1.0))
 implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
 implements(np.float_power)(lambda x, y: as_operand(x).astype(np.float64) ** as_operand(y).astype(np.float64))

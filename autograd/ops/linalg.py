@@ -4,7 +4,6 @@ from collections import namedtuple
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import as_operand
 from ..core.dispatch import Value
@@ -12,8 +11,7 @@ from ..core.handle import value_of
 from ..core.primitive import Primitive
 from ..core.registry import define, helper, implements
 from ..core.tensor import Tensor
-from .common import axes_of, only
-from .elementwise import ROOT
+from .common import only
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
@@ -174,36 +172,3 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if compute_uv and a.shape[-2:] != a.shape[-2:][::-1]:
         only("linalg.svd", "full_matrices", full_matrices, False)
     return SVDResult(*_svd(a)) if compute_uv else _svd(a)[1]
-
-
-@implements(np.linalg.norm)
-def norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
-    x = x if x.dtype.kind == "f" else x.astype(np.float64)
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-    if len(axes) not in (1, 2) and (ord is not None or axis is not None):
-        raise ValueError(f"np.linalg.norm works over one or two axes, and got {len(axes)}")
-    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
-        result = ROOT(np.square(x).sum(axes))
-    else:
-        result = (
-            _vector_norm(abs(x), ord, axes) if len(axes) == 1 else _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)
-        )
-    return np.expand_dims(result, axes_of(x, axes)) if keepdims else result
-
-
-def _vector_norm(size: Value, ord: Any, axis: Any) -> Value:
-    ord = float(ord)
-    if abs(ord) == np.inf:
-        return size.max(axis) if ord > 0 else size.min(axis)
-    if ord in (0, 1):
-        return (size if ord else size != 0).sum(axis, size.dtype)
-    total = (size**ord).sum(axis)
-    return np.where(total == 0, 0, (total + (total == 0)) ** (1 / ord))
-
-
-def _matrix_norm(x: Value, ord: Any) -> Value:
-    only("linalg.norm", "ord", ord, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)
-    if ord == "nuc":
-        return _svd(x)[1].sum(-1)
-    sizes = _svd(x)[1] if abs(ord) == 2 else abs(x).sum(-2 if abs(ord) == 1 else -1)
-    return sizes.max(-1) if ord > 0 else sizes.min(-1)

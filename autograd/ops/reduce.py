@@ -13,7 +13,7 @@ from ..core.indexing import along
 from ..core.primitive import Primitive
 from ..core.registry import define, helper, implements
 from .common import axes_of, only, promoted
-from .elementwise import ROOT
+from .lengths import ROOT
 from .shape import BROADCAST, concatenate
 
 

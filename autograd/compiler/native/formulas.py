@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...core.dispatch import FUNCTIONS
-from ...ops.elementwise import ROOT, WHERE
+from ...ops.elementwise import WHERE
+from ...ops.lengths import ROOT
 from ...ops.shape import CAST
 from ..program import EXPECT, Var
 from .elementary import c_library, exp, log, log1p, power, sine, tanh
