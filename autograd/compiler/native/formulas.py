@@ -15,7 +15,7 @@ from ...ops.lengths import ROOT
 from ...ops.shape import CAST
 from ..program import EXPECT, Var
 from .elementary import c_library, exp, log, log1p, power, sine, tanh
-from .ir import BOOL, DType, Value
+from .ir import BOOL, FLOAT64, DType, Value
 
 DTYPES = {np.dtype(code) for code in "?bhilqBHILQfd"}
 _LARGEST_MULTIPLIED_POWER = 16
@@ -45,12 +45,16 @@ def _logaddexp(x: Value, y: Value) -> Value:
     return maximum(x, y) + log1p(exp(x.equals(y).select(0, -abs(x - y))))
 
 
+def _hypot(x: Value, y: Value) -> Value:
+    return c_library("hypot", x.astype(FLOAT64), y.astype(FLOAT64)).astype(x.dtype)  # Windows has no hypotf
+
+
 def _array_power(x: Value, y: Value) -> Value:
     """NumPy takes an array to the power of the one number 0.5 by a square root, which differs at -inf and -0.0."""
     return y.equals(0.5).select(x.intrinsic("sqrt"), c_library("pow", x, y))
 
 
-_C_NAMES = {name: name for name in ("tan", "sinh", "cosh", "expm1", "exp2", "log2", "log10", "cbrt", "hypot", "fmod")}
+_C_NAMES = {name: name for name in ("tan", "sinh", "cosh", "expm1", "exp2", "log2", "log10", "cbrt", "fmod")}
 _C_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 _INTRINSICS = (np.floor, np.ceil, np.trunc, np.rint)
 
@@ -73,7 +77,7 @@ _TABLE: list[tuple[str, int, dict[np.ufunc, Callable[..., Any]]]] = [
     ("f", 8, {np.divide: operator.truediv, np.reciprocal: lambda x: x.like(1) / x}),
     ("f", 8, {np.sqrt: partial(Value.intrinsic, name="sqrt")}),
     ("f", 30, {np.exp: exp, np.tanh: tanh, np.log: log, np.sin: partial(sine, "sin"), np.cos: partial(sine, "cos")}),
-    ("f", 60, {np.log1p: log1p, np.logaddexp: _logaddexp}),
+    ("f", 60, {np.log1p: log1p, np.logaddexp: _logaddexp, np.hypot: _hypot}),
     ("f", 400, {getattr(np, ours): partial(c_library, c) for ours, c in (_C_NAMES | {"power": "pow"}).items()}),
 ]
 _WRITERS = {
