@@ -87,6 +87,7 @@ def test_integers_wrap_and_compare_as_in_numpy(dtype):
 
     def f(x):
         arithmetic = [x + x, x * x, ~x, x & x, abs(x), x / 2, (x * x) >> 1, np.maximum(x, x[::-1]), x.astype(np.int16)]
+        arithmetic += [x // 7, x % 7, x // 1]
         return [*arithmetic, x < -1, x >= 300, x == 1, x < x[::-1], x.sum(), x.max(), x.min(), x.any(), x.all()]
 
     for actual, expected in zip(jit(f, "native")(x), f(x), strict=True):
@@ -122,6 +123,32 @@ def test_the_gradient_of_a_large_stencil(shape):
 
     u = np.random.default_rng(0).integers(9, size=shape).astype(float)
     assert_array_equal(native(grad(f), u), grad(f)(u))
+
+
+def test_writes_and_diagonals():
+    def f(x, rows):
+        y = x * 2
+        y[1:, ::-2] = x[:-1, :3] ** 2
+        y[rows] = np.sin(x[:3])  # the last of a repeated index wins
+        y[0, rows] = np.diagonal(x, 2)[:3]
+        return y
+
+    def slope(x, rows):
+        return grad(lambda x: (f(x, rows) ** 2).sum())(x)
+
+    x, rows = np.random.default_rng(0).normal(size=(5, 6)), np.array([3, -1, 3])
+    assert_allclose(native(f, x, rows), f(x, rows))
+    assert_allclose(jit(slope, "native")(x, rows), slope(x, rows))
+
+
+def test_other_dtypes_are_left_to_numpy():
+    def f(x, half):
+        z = (half * 2).T.reshape(-1)
+        return (z * z)[::2] + x * 3, z.sum()
+
+    args = np.arange(3.0), np.arange(6, dtype=np.float16).reshape(2, 3)
+    for actual, expected in zip(jit(f, "native")(*args), f(*args), strict=True):
+        assert_array_equal(actual, expected, strict=True)
 
 
 def test_arrays_in_any_layout():

@@ -45,6 +45,12 @@ def _logaddexp(x: Value, y: Value) -> Value:
     return maximum(x, y) + log1p(exp(x.equals(y).select(0, -abs(x - y))))
 
 
+def _floor_divide(x: Value, y: Value) -> Value:
+    """Of integers, for a positive `y`."""
+    flip = (x < 0).select(x.like(-1), 0)
+    return ((x ^ flip) // y) ^ flip
+
+
 def _hypot(x: Value, y: Value) -> Value:
     return c_library("hypot", x.astype(FLOAT64), y.astype(FLOAT64)).astype(x.dtype)  # Windows has no hypotf
 
@@ -69,6 +75,7 @@ _TABLE: list[tuple[str, int, dict[np.ufunc, Callable[..., Any]]]] = [
     ("iub", 1, {np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor}),
     ("iub", 1, {np.invert: lambda x: x ^ -1}),
     ("iu", 1, {np.left_shift: operator.lshift, np.right_shift: operator.rshift}),
+    ("iu", 40, {np.floor_divide: _floor_divide, np.remainder: lambda x, y: x - _floor_divide(x, y) * y}),
     ("b", 1, {np.add: operator.or_, np.multiply: operator.and_, np.logical_not: lambda x: x ^ -1}),
     ("b", 1, {np.logical_or: operator.or_, np.logical_and: operator.and_, np.logical_xor: operator.xor}),
     ("f", 1, {np.isnan: lambda x: x.differs(x), np.isinf: lambda x: abs(x).equals(math.inf)}),
@@ -114,7 +121,10 @@ def formula(var: Var) -> Formula | None:
     if dtype.kind in "iu":
         if any(x.weak and np.array(x.value).astype(dtype) != x.value for x in args):
             return None
-        if ufunc in (np.left_shift, np.right_shift) and (last.shape or last.value not in range(8 * dtype.itemsize)):
+        fixed = -1 if last.shape or last.value is None else int(last.value)
+        if ufunc in (np.left_shift, np.right_shift) and not 0 <= fixed < 8 * dtype.itemsize:
+            return None
+        if ufunc in (np.floor_divide, np.remainder) and fixed <= 0:
             return None
     return found
 

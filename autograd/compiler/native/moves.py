@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.indexing import ARRAY, pieces_of
-from ...core.parts import INDEX, SCATTER
+from ...core.parts import INDEX, PUT, SCATTER
 from ...ops.shape import CONCATENATE, RESHAPE
 from ..program import Var
 from . import ir
@@ -18,7 +18,6 @@ from .kernel import Body, Kernel, Plan, moved, show_element, show_loops
 from .layout import Layout, Place, whole
 from .loops import Axis, loop, merged, move
 
-PUT = None
 Box = list[range]  # of positions along each axis
 
 _BOXES_FROM, _MOST_BOXES = 2**14, 32  # elements in a sum of slices, and slices in it
