@@ -8,6 +8,7 @@ import gc
 import math
 import operator
 import random
+import sys
 import threading
 import time
 import tracemalloc
@@ -21,7 +22,7 @@ from scipy import linalg, special, stats
 from test_jit import make_step
 
 import nn
-from autograd import Tensor, extend, jit, primitive, value_and_grad
+from autograd import Tensor, extend, grad, jit, primitive, value_and_grad
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 3)), RNG.integers(2, size=6)
@@ -200,6 +201,7 @@ def test_a_missing_attribute_is_guarded_like_a_present_one():
         (lambda x: x * getattr(Config, "scale", 1), lambda: setattr(Config, "scale", 3)),
         (lambda x: x * getattr(config, "shift", 1), lambda: setattr(Config, "shift", 3)),
         (lambda x: x * (3 if hasattr(config, "own") else 1), lambda: setattr(config, "own", None)),
+        (lambda x: x * (1 if config else 3), lambda: setattr(Config, "__bool__", lambda self: False)),
         (caught, lambda: setattr(config, "late", 3)),
         (lambda x: x * table.get("k", 1), lambda: table.update(k=3)),
     ):
@@ -238,7 +240,14 @@ def test_a_branch_on_the_name_of_a_tensor():
 
 @pytest.mark.parametrize("scalar", [float, np.float64])
 def test_a_scalar_argument_answers_questions_as_itself(scalar):
+    def caught(s):
+        try:
+            return s * s.size
+        except AttributeError:
+            return s * 3
+
     for f in (
+        caught,
         lambda s: s * (3 if hasattr(s, "__len__") else 2),
         lambda s: s * (3 if hasattr(s, "shape") else 2),
         lambda s: s * (3 if type(s) is float else 2),
@@ -333,7 +342,7 @@ def test_a_write_by_another_thread_stands():
         done.set()
 
     wait = primitive(lambda x: (wake.set(), done.wait(), x)[-1])
-    f = jit(lambda x: wait(x) * holder.k, "numpy")
+    f = jit(lambda x: wait(x) * getattr(holder, "K".lower()), "numpy")
     thread = threading.Thread(target=write)
     thread.start()
     f(1.0)
@@ -398,14 +407,13 @@ def test_scientific_code_compiles_once():
         table = np.zeros((3, 3))
         table[0] = special.gammaln([1, 2, 3]) + stats.gamma.logpdf(2.0, options.order) + stats.t(4).pdf(0.5)
         table += linalg.expm(toeplitz(width(3))) * prior.logpdf(0.5) * joint.pdf(X[0])
-        return x @ table + np.r_[1, 2:4] + np.finfo(float).eps
+        return x @ table + np.r_[1, 2:4] + np.finfo(float).eps + sys.float_info.epsilon
 
     compiled = jit(f, "numpy")
     for k in range(3):
-        assert_allclose(compiled(X * k), f(X * k))
+        assert_allclose(f(X * k), compiled(X * k))
     assert compiled.compilations == 1
     prior.args = (2, 2)
-    width(3)[1] = 0.5
     assert_allclose(compiled(X), f(X))
 
 
@@ -431,3 +439,61 @@ def test_a_step_that_searches_its_model_sees_new_parameters_and_no_counters():
     assert f().item() == 7
     model.new = nn.Parameter(8.0)
     assert f().item() == 15
+
+
+@pytest.mark.parametrize("size", [4, None])
+def test_a_cached_result_is_state_too(size):
+    config = types.SimpleNamespace(k=2.0)
+    table = functools.lru_cache(size)(lambda n: np.full(n, config.k))
+    f = jit(lambda x: x * table(1)[0], "numpy")
+    assert f(1.0) == 2
+    table(1).fill(3)
+    assert f(1.0) == f(1.0) == 3 and f.compilations == 2
+    config.k = 4.0
+    table.cache_clear()
+    table(1)
+    assert f(1.0) == 4
+
+
+def test_a_closure_of_code_that_the_call_also_makes_closures_of():
+    def scaler(config):
+        return lambda x: x * config.k
+
+    config = types.SimpleNamespace(k=2)
+    earlier = scaler(config)
+    f = jit(lambda x: scaler(types.SimpleNamespace(k=1))(x) * earlier(1), "numpy")
+    assert f(1.0) == 2
+    config.k = 3
+    assert f(1.0) == 3
+
+
+@pytest.mark.parametrize("wrap", [jit, grad])
+def test_an_attribute_given_to_one_of_our_wrappers(wrap):
+    wrapper = wrap(np.sin)
+    f = jit(lambda x: x * wrapper.scale, "numpy")
+    for wrapper.scale in (2, 3):
+        assert f(1.0) == wrapper.scale
+
+
+def test_a_function_that_dispatches_may_gain_a_case():
+    weight = functools.singledispatch(lambda option: 2)
+    f = jit(lambda x: x * weight("a"), "numpy")
+    assert f(1.0) == 2
+    weight.register(str, lambda option: 3)
+    assert f(1.0) == 3
+
+
+def test_a_method_of_nn_may_be_patched(monkeypatch):
+    f = jit(nn.Sequential(nn.Linear(3, 3)), "numpy")
+    f(X)
+    monkeypatch.setattr(nn.Linear, "forward", lambda self, x: -x)
+    assert_array_equal(f(X), -X)
+
+
+def test_arrays_that_are_compared_by_identity():
+    def f(a, b):
+        return a + b + (a is b) + 10 * (a is X)
+
+    compiled, other = jit(f, "numpy"), X.copy()
+    for a, b in ((other, X + 1), (other, other), (X, other), (X + 1, X + 2), (X, X)):
+        assert_array_equal(compiled(a, b), f(a, b))

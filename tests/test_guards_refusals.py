@@ -111,6 +111,7 @@ REFUSED = {
     "RNG` is.*random numbers": lambda x: x * RNG.spawn(1)[0].normal(),
     "np.random` is a raw": lambda x: x * getattr(np, "RANDOM".lower()).normal(),
     "isinstance": lambda x: x * (type(x.data) is np.ndarray),
+    "stand-in": lambda x: x * (type(x.data).__name__ == "ndarray"),
     "item.*needs a value": _swallow,
     "caught an error": _catch_linalg,
     "returned a object": lambda x: object(),
@@ -185,6 +186,7 @@ def test_no_stand_in_is_left_behind():
             return 2 * self.w
 
     model, name = Model(), "dynamic"
+    cached = functools.cache(lambda: 2 * model.w)
     before = dict(vars(model))
     for f in (
         lambda x: model.doubled * x,
@@ -193,9 +195,11 @@ def test_no_stand_in_is_left_behind():
         lambda x: setattr(type(model), "shared", x),
         lambda x: model.seen.append(x),
         lambda x: model._state["inner"].append(x),
+        lambda x: cached() * x,
         lambda x: model.eval() and None,
     ):
         with pytest.raises(TraceError, match="changed"):
             jit(f, "numpy")(1.0)
         assert vars(model).keys() == before.keys() and model.training
         assert (Model.shared, list(model.seen), model._state) == (None, [], {"inner": []})
+        assert cached.cache_info().currsize == 0

@@ -1,7 +1,7 @@
 """A holder is an object, class or module with attributes, of which code may use only some."""
 
 import inspect
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from ...core.tensor import Tensor
 from .mentions import Mentions, Name
 from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users
 from .slots import Attribute, Bind, Field, Slot, still_gives
+
+_SPECIAL_METHODS = {name for name in (*dir(int), *dir(list), "__call__", "__getattr__") if name.startswith("__")}
 
 
 class Route(NamedTuple):
@@ -33,14 +35,31 @@ def _is_method(member: Any) -> bool:
     return callable(member) or (hasattr(type(member), "__get__") and not inspect.isdatadescriptor(member))
 
 
-@dataclass
 class Holder:
-    thing: Any
-    route: Route
-    code: Mentions
-    nn_code: Mentions  # which looks for parameters when it reflects, and so is kept apart from the user's
-    keys: list[str]  # of its __dict__, before the traced code could reach it
-    done: set[Any] = field(default_factory=set)
+    def __init__(self, thing: Any, route: Route, keys: list[str], code: Mentions, nn_code: Mentions) -> None:
+        self.thing, self.route, self.code = thing, route, code
+        self.nn_code = nn_code  # which reflects only to look for parameters, and so is kept apart from the user's
+        self.keys = keys  # of its __dict__, before the traced code could reach it
+        self.done: set[Any] = set()  # the names and keys that the walk has followed
+        self.is_module, self.is_class = isinstance(thing, ModuleType), isinstance(thing, type)
+        self.is_scope = self.is_module or self.is_class
+        kind = thing if self.is_class else type(thing)
+        home = thing.__name__ if self.is_module else home_of(kind)
+        self.is_users = is_users(home)
+        self.is_sealed = is_engine(home) or (self.is_scope and not self.is_users)  # its insides are a library's own
+        self.inherits_unread_code = not self.is_module and has_library_base(kind)
+        is_model = any(package_of(base.__module__) == "nn" for base in kind.__mro__) and not isinstance(thing, Tensor)
+        self.may_hold_parameters = not self.is_sealed and (is_model or is_record(thing))
+        self.pending: dict[str, type[Slot]] = dict.fromkeys(keys, Attribute)  # the attributes not yet fully followed
+        for base in type(thing).__mro__:
+            if base.__module__ not in ("builtins", "types") and not is_engine(base.__module__):
+                self.pending |= {name: Field for name, x in vars(base).items() if type(x) is MemberDescriptorType}
+        self.special: set[str] = set()  # the methods that `x + y` and the like call, without naming them
+        for name in keys if self.is_scope else ():
+            if name.startswith(("__", "_abc_")) and not _is_method(vars(thing).get(name)):
+                del self.pending[name]
+            elif name.startswith("__") and self.is_users:
+                self.special.add(name)
 
     @property
     def uses(self) -> set[Name]:
@@ -48,98 +67,67 @@ class Holder:
         name, uses = self.route.name, self.code.uses[self.route.name]
         return uses | self.nn_code.uses[name] if name in self.nn_code.attributes else uses
 
-    @property
-    def home(self) -> str | None:
-        """The module of a class, or a module's own name. Other holders have none."""
-        if isinstance(self.thing, ModuleType):
-            return self.thing.__name__
-        return home_of(self.thing) if isinstance(self.thing, type) else None
-
     def named(self) -> set[str]:
         """The attributes that code may take from it by name, whether it has them or not."""
-        uses, code, nn_code = self.uses, self.code, self.nn_code
-        if isinstance(self.thing, ModuleType):
-            direct = {use for use in uses if isinstance(use, str)}
-            return direct | (code.attributes | code.methods if None in uses else set())
-        return code.attributes | code.methods | nn_code.attributes | nn_code.methods
+        if self.is_module:
+            uses = self.uses
+            return {use for use in uses if isinstance(use, str)} | (self.code.names if None in uses else set())
+        return self.code.names | self.nn_code.names
 
     def is_open(self) -> bool:
         """Whether code may use attributes that it does not name."""
-        thing = self.thing
-        if isinstance(thing, ModuleType):
-            return self.code.reflects and is_users(thing.__name__) and not self.uses.isdisjoint({None, "__dict__"})
-        if isinstance(thing, type):
-            return is_users(home_of(thing)) and (self.code.reflects or has_library_base(thing))
-        is_compared = isinstance(thing, SimpleNamespace) and self.code.compares and None in self.uses
-        return self.code.reflects or is_compared or has_library_base(type(thing))
+        if self.is_sealed or (self.is_module and self.uses.isdisjoint({None, "__dict__"})):
+            return False
+        is_compared = self.code.compares and isinstance(self.thing, SimpleNamespace) and None in self.uses
+        return self.code.reflects or self.inherits_unread_code or is_compared
 
     def is_searched(self) -> bool:
-        """Whether nn may look through it for parameters."""
-        thing = self.thing
-        if not self.nn_code.reflects or isinstance(thing, Tensor):
-            return False
-        kind = thing if isinstance(thing, type) and is_users(home_of(thing)) else type(thing)
-        return is_record(thing) or any(package_of(base.__module__) == "nn" for base in kind.__mro__)
+        return self.may_hold_parameters and self.nn_code.reflects
 
-    def kinds(self) -> dict[str, type[Slot]]:
-        """The attributes that it has, each with its kind of slot."""
-        kinds: dict[str, type[Slot]] = dict.fromkeys(self.keys, Attribute)
-        for base in type(self.thing).__mro__:
-            if base.__module__ not in ("builtins", "types") and not is_engine(base.__module__):
-                kinds |= {name: Field for name, x in vars(base).items() if type(x) is MemberDescriptorType}
-        if isinstance(self.thing, Tensor) and "name" in self.code.attributes:
-            kinds["name"] = Field
-        return kinds
+    def newly_wanted(self) -> Iterator[tuple[type[Slot], str, bool]]:
+        """The attributes that code may now use, and whether it gets each by its name alone."""
+        if not self.pending:
+            return
+        named, is_open, is_searched = self.pending.keys() & self.named(), self.is_open(), self.is_searched()
+        for name in sorted(self.pending if is_open or is_searched else (named - self.done) | self.special):
+            member = self.pending[name](self.thing, name).before
+            is_read = name in self.code.attributes or name in self.nn_code.attributes
+            if is_open or name in self.special or (is_searched and holds_tensors(member)):
+                self.special.discard(name)
+                yield self.pending.pop(name), name, False
+            elif name in named - self.done and (is_read or self.is_scope or _is_method(member)):
+                self.done.add(name)  # not for a counter called `step`, of which `opt.step()` says nothing
+                yield self.pending[name], name, True
 
-    def wanted(self) -> list[tuple[type[Slot], str, bool]]:
-        """The attributes that code may use, and whether it gets each by name alone."""
-        thing, found = self.thing, []
-        named, is_open, is_searched = self.named(), self.is_open(), self.is_searched()
-        for name, kind in self.kinds().items():
-            member = kind(thing, name).before
-            if name.startswith(("__", "_abc_")) and self.home:
-                is_unnamed = _is_method(member) and is_users(self.home or "")  # which `x + y` and the like call
-                is_named = _is_method(member) and name in named
-            else:
-                is_unnamed = is_open or (is_searched and holds_tensors(member))
-                is_read = name in self.code.attributes or name in self.nn_code.attributes
-                # `opt.step()` says nothing of a counter called `step`
-                is_named = name in named and (is_read or self.home is not None or _is_method(member))
-            if is_named or is_unnamed:
-                found.append((kind, name, not is_unnamed))
-        return found
-
-    def guards(self, bind: Bind) -> list[str]:
+    def guards(self, bind: Bind, is_idle: Callable[[str, Any], bool]) -> list[str]:
         """That it gains no attribute which would matter."""
-        thing, kind, absent = self.thing, type(self.thing), self.named() - set(self.keys)
-        home = self.home
-        if not kind.__dictoffset__ or (home and not is_users(home)):
+        thing, kind, code = self.thing, type(self.thing), self.code
+        if not kind.__dictoffset__ or (self.is_scope and not self.is_users):
             return []
-        stored = bind(vars(thing)) if home else f"{bind(thing)}.__dict__"
+        stored = bind(vars(thing)) if self.is_scope else f"{bind(thing)}.__dict__"
         if self.is_open():
             return [f"[*{stored}] == {bind(self.keys)}"]
         if self.is_searched():
             return [f"[*{stored}] == {bind(self.keys)}", *self._hold_no_tensors(stored, bind)]
-        if not (
-            isinstance(thing, type) or self.code.catches or hasattr(kind, "__getattr__") or "__getattr__" in self.keys
-        ):
-            absent = {name for name in absent if _is_inherited(kind, name)}  # any other would have been an error
+        names = self.named()
+        if isinstance(thing, type):
+            names |= _SPECIAL_METHODS
+        elif not (code.catches or code.probed or hasattr(kind, "__getattr__") or "__getattr__" in self.keys):
+            # To look for a missing name would have been an error, so only those that it inherits can matter.
+            inherited = {name: x for base in kind.__mro__[::-1] for name, x in vars(base).items() if name in names}
+            names = {name for name, x in inherited.items() if not (is_idle(name, x) or inspect.isdatadescriptor(x))}
+            names -= _SPECIAL_METHODS
+        absent = sorted(names - set(self.keys))
         if len(absent) > 2:
             return [f"{bind(frozenset(absent))}.isdisjoint({stored})"]
-        return [f"{name!r} not in {stored}" for name in sorted(absent)]
+        return [f"{name!r} not in {stored}" for name in absent]
 
     def _hold_no_tensors(self, stored: str, bind: Bind) -> list[str]:
         guards = []
-        for name in self.keys if self.home is None else ():
+        for name in () if self.is_scope else self.keys:
             member, expression = namespace(self.thing).get(name), f"{stored}[{name!r}]"
             if member is None or type(member) is bool:
                 guards.append(f"({still_gives(expression, member, bind)} or not {bind(holds_tensors)}({expression}))")
             elif not holds_tensors(member):
                 guards.append(f"not {bind(holds_tensors)}({expression})")
         return guards
-
-
-def _is_inherited(kind: type, name: str) -> bool:
-    """Whether an instance gets this attribute from its class, for as long as it has none of its own."""
-    members = [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
-    return bool(members) and not name.startswith("__") and not inspect.isdatadescriptor(members[0])

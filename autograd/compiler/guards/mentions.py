@@ -19,6 +19,7 @@ _REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__dela
 _REFLECTIVE_ATTRIBUTES |= {"__reduce_ex__", "format", "format_map"}
 _LOADS = ("global", "variable", "constant")
 _COMPARISONS = {"COMPARE_OP", "CONTAINS_OP", "FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE"}
+_ARRAY_TYPES = ("ndarray", "numpy", "float", "float32", "float64")
 _ORDERS = ("<", "<=", ">", ">=")
 _SUBSCRIPT = [(op.opname, op.arg) for op in dis.get_instructions(lambda x: x[0])][-2]  # it varies with the version
 
@@ -82,14 +83,16 @@ class Mentions:
     """Attributes go by name alone, whatever object they are taken from, so no alias can hide one."""
 
     def __init__(self) -> None:
-        self.attributes: set[str] = set()
-        self.methods: set[str] = set()  # only called, as in `x.name(...)`
-        self.written: set[Name] = set()
+        self.attributes: set[str] = set()  # read or written
+        self.names: set[str] = set()  # those, and the methods that it calls
+        self.written: set[Name] = set()  # with None if it may write attributes that it does not name
         self.probed: set[str] = set()  # named in a string, as for hasattr
         self.uses: defaultdict[Name, set[Name]] = defaultdict(set, {None: {None}})  # x -> each y of x.y and x[y]
         self.positions: dict[Name, tuple[str, int]] = {}  # None is where the first code starts
         self.reflects = False  # it may use attributes that it does not name
-        self.catches = False  # it may go on after an attribute turns out to be missing
+        self.catches = False  # it may go on after an error, such as a missing attribute
+        self.tests_identity = False
+        self.names_array_type = False  # such as np.ndarray, or "ndarray"
         self.compares = False  # it may compare or show an object, which looks at all of its attributes
         self.type_test: tuple[str, int] | None = None  # where it looks at `type(x)` itself
 
@@ -106,6 +109,7 @@ class Mentions:
             self.reflects |= kind == "MATCH_CLASS"
             self.catches |= kind == "PUSH_EXC_INFO" and steps[k + 1].kind != "WITH_EXCEPT_START"
             self.compares |= kind in _COMPARISONS and steps[k - 1].kind != "constant" and name not in _ORDERS
+            self.tests_identity |= kind == "IS_OP" and steps[k - 1].kind != "constant"
             if isinstance(name, CodeType):
                 yield from self.read(name, scope)
             elif kind == "IMPORT_NAME":
@@ -122,8 +126,19 @@ class Mentions:
                     self._read_builtin(code, steps, k, scope)
                     yield step
                 elif kind != "variable" and not in_library:  # `np.log` says nothing of `self.log`
-                    (self.methods if kind == "method" else self.attributes).add(name)
-                    self.reflects |= name in _REFLECTIVE_ATTRIBUTES
+                    self._mention(name, is_call=kind == "method")
+
+    def reflect(self, means: str) -> None:
+        self.reflects = True
+        if means in ("setattr", "delattr", "vars", "__dict__", "__setattr__", "__delattr__"):
+            self.written.add(None)
+
+    def _mention(self, name: str, is_call: bool) -> None:
+        self.names.add(name)
+        if not is_call:
+            self.attributes.add(name)
+        if name in _REFLECTIVE_ATTRIBUTES:
+            self.reflect(name)
 
     def _use(self, steps: list[Step], k: int) -> Name:
         """What the steps from `k` on take from the value before them."""
@@ -137,17 +152,19 @@ class Mentions:
 
     def _read_builtin(self, code: CodeType, steps: list[Step], k: int, scope: dict[str, Any]) -> None:
         name, (arguments, after) = steps[k].value, _simple_call(steps, k + 1)
-        self.catches |= name in BY_STRING
-        self.reflects |= name in REFLECTION
+        if name in REFLECTION:
+            self.reflect(name)
         self.compares |= name in ("str", "repr") and bool(arguments)
-        if name == "type" and len(arguments) == 1 and after.kind not in ("attribute", "method"):
-            if arguments[0][-1].value != "self":
+        if name == "type" and len(arguments) == 1 and arguments[0][-1].value != "self":
+            is_name_test = any(text in code.co_consts for text in _ARRAY_TYPES)  # as opposed to a message
+            if is_name_test or after.kind not in ("attribute", "method"):
                 self.type_test = code.co_filename, steps[k].line
+            self.names_array_type |= is_name_test
         elif name in BY_STRING and len(arguments) > 1 and (attribute := _text(arguments[1])):
-            self.attributes.add(attribute)
+            self._mention(attribute, is_call=False)
             self.uses[attribute].add(None)
-            self.reflects |= attribute in _REFLECTIVE_ATTRIBUTES
             (self.written if name in ("setattr", "delattr") else self.probed).add(attribute)
         elif name in BY_STRING:
             owner = arguments[0][0] if arguments else Step("unknown")
-            self.reflects |= not (owner.kind == "global" and _is_library(scope.get(owner.value)))
+            if not (owner.kind == "global" and _is_library(scope.get(owner.value))):
+                self.reflect(name)

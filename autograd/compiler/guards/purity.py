@@ -20,6 +20,7 @@ _LIBRARIES |= {"reprlib", "bisect", "heapq", "fractions"}
 _IMPURE_PARTS = {"random", "io", "datasets", "qmc", "_qmc"}  # of those libraries
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "__import__", "seterr"}
 _IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "save", "savez", "savez_compressed", "savetxt"}
+_IMPURE_NAMES |= {"memmap", "datetime64"}
 _INSPECTABLE = (object, types.SimpleNamespace, int, float, str, np.ndarray, *CONTAINERS)
 _WRITTEN_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
@@ -79,7 +80,7 @@ def against_holding(thing: Any) -> str | None:
     elif package_of(kind.__module__) in ("pandas", "xarray"):
         return f"a {kind.__name__} (make it an array first, as with .to_numpy())"
     for base in kind.__mro__:
-        is_opaque = base.__flags__ & _WRITTEN_IN_C and base not in _INSPECTABLE and not issubclass(base, dict)
+        is_opaque = base.__flags__ & _WRITTEN_IN_C and base not in _INSPECTABLE and not issubclass(base, (dict, tuple))
         if is_random(base.__module__):
             return RANDOM
         if (is_opaque and base.__module__ != "typing") or base.__module__ == "os":

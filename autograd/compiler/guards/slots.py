@@ -1,5 +1,6 @@
 """A slot is one piece of Python state as it was before a trace. It gives both its guard and its undo."""
 
+import gc
 import operator
 import pickle
 from collections import OrderedDict, deque
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import same_bits
+from ...core.dispatch import Operand
 
 Bind = Callable[[Any], str]  # gives the name by which a guard can refer to an object
 
@@ -174,6 +176,24 @@ class Elements(Slot):
     def restore(self) -> None:
         if self.owner.flags.writeable:
             np.copyto(self.owner, self.before)
+
+
+class Cache(Slot):
+    """The function, keys and results of an `lru_cache`, by their ids. It has no other way to show them."""
+
+    def read(self) -> dict[int, Any]:
+        held = [x for x in gc.get_referents(self.owner) if x is not vars(self.owner)]
+        held = [x for part in held for x in (part.values() if type(part) is dict else [part])]
+        return {id(x): x for x in held if not isinstance(x, type) and type(x).__name__ != "_lru_list_elem"}
+
+    def holds(self) -> bool:
+        return bool(self.read().keys() == self.before.keys())
+
+    def gained_tensors(self) -> bool:
+        return any(isinstance(x, Operand) for key, x in self.read().items() if key not in self.before)
+
+    def restore(self) -> None:
+        self.owner.cache_clear()
 
 
 class Draws(Slot):

@@ -5,8 +5,8 @@ The guards fail closed: if code starts that the walk did not lead to, and is not
 """
 
 import functools
-from collections.abc import Callable
-from types import CodeType, FrameType, ModuleType
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...core.mode import TraceError, current
 from ...core.tensor import Tensor
 from . import purity
 from .holders import Route, namespace
-from .slots import ABSENT, Attribute, Bind, Contents, Draws, Elements, Slot
+from .slots import ABSENT, Attribute, Bind, Cache, Contents, Draws, Elements, Slot
 from .walk import Refusal, Walk
 from .watcher import watching
 
@@ -42,9 +42,9 @@ class State:
         except Refusal as refusal:
             raise self._refusal(*refusal.args) from None
 
-    def protect(self, kind: type[Slot], owner: Any, key: Any, path: str) -> None:
-        """Refuse a change to a part of an argument. The caller guards it."""
-        self._walk.slot(kind, owner, key, Route(path, traced=False, is_argument=True))
+    def protect(self, container: Any, path: str) -> None:
+        """Refuse a change to a container among the arguments. The caller guards it."""
+        self._walk.slot(Contents, container, None, Route(path, traced=False, is_argument=True))
 
     def run(self, trace: Any, call: Callable[[], Any]) -> Any:
         try:
@@ -72,12 +72,12 @@ class State:
         if id(code) in walk.waiting and (is_traced or "-packages" not in code.co_filename):
             if (id(code), is_traced) not in self._started:
                 self._started.add((id(code), is_traced))
-                for f, route in walk.waiting[id(code)]:
+                for f, route in walk.waiting.pop(id(code)) if is_traced else walk.waiting[id(code)]:
                     walk.read(f, route._replace(traced=is_traced))
                 walk.go_on()
         elif package_of(module) == "nn":
             walk.known |= {id(x): x for x in walk.nn_code.read(code, frame.f_globals) if isinstance(x, CodeType)}
-            walk.nn_code.methods.add(code.co_name)  # such as __call__, which no code names
+            walk.nn_code.names.add(code.co_name)  # such as __call__, which no code names
             walk.go_on()
         elif purity.is_library(module) and code.co_name != "rvs":
             walk.known[id(code)] = code
@@ -92,44 +92,57 @@ class State:
             walk.known[id(code)] = code
 
     def restore(self) -> TraceError | None:
-        """Undo what the traced call changed. If there was anything, give the error to raise."""
-        slots = list(self._walk.slots.values())
-        for holder in self._walk.holders:
-            for name in namespace(holder.thing).keys() - set(holder.keys):
-                if isinstance(name, str) and not name.startswith("__") and self._can_write(holder.thing, name):
-                    added = Attribute(holder.thing, name)
-                    added.before = ABSENT
-                    slots.insert(0, (added, holder.route.to(f".{name}", name)))
+        """Undo what the traced call changed. Gives the error to raise, if it did anything that cannot be replayed."""
         error = None
-        for slot, route in slots:
+        for slot, route in [*self._new_attributes(), *self._walk.slots.values()]:
             if slot.holds():
                 continue
-            if (
-                isinstance(slot, (Contents, Elements, Draws))
-                or route.is_argument
-                or self._can_write(slot.owner, route.name or slot.key)
-            ):
+            if self._can_write(slot, route.name or slot.key):
                 slot.restore()
                 if route.traced or route.is_argument:
                     error = error or self._change(slot, route)
-            elif route.traced:
+            elif route.traced and not (type(slot) is Attribute and slot.before is ABSENT):
                 self._is_settled = False
+        if self.code.type_test and self.code.names_array_type:
+            cause = "type() would see the stand-in for an array. Use isinstance"
+            error = error or TraceError(f"cannot compile: {cause}.{show_position(*self.code.type_test)}")
         return error
 
-    def _can_write(self, owner: Any, name: Any) -> bool:
-        """Whether a change may be the traced code's. Any other is another thread's, and stands."""
-        if name in self.code.written or name in self._walk.nn_code.written:
+    def _new_attributes(self) -> Iterator[tuple[Slot, Route]]:
+        for holder in self._walk.holders:
+            for name in namespace(holder.thing).keys() - set(holder.keys):
+                if isinstance(name, str) and not name.startswith("__"):
+                    slot = Attribute(holder.thing, name)
+                    slot.before = ABSENT
+                    yield slot, holder.route.to(f".{name}", name)
+
+    def _can_write(self, slot: Slot, name: Any) -> bool:
+        """Whether a change may be the traced code's. Any other is another thread's or a library's, and stands."""
+        if isinstance(slot, Cache):
+            return slot.gained_tensors()
+        if isinstance(slot, (Contents, Elements, Draws)):
             return True
-        if isinstance(name, str) and isinstance(getattr(type(owner), name, None), functools.cached_property):
-            return self.mentions(name) and purity.is_users(purity.home_of(type(owner)))
-        return self.code.reflects and not (isinstance(owner, ModuleType) and not purity.is_users(owner.__name__))
+        if name is not None and (name in self.code.written or name in self._walk.nn_code.written):
+            return True
+        kind = type(slot.owner)
+        if isinstance(name, str) and isinstance(getattr(kind, name, None), functools.cached_property):
+            return self.mentions(name) and purity.is_users(purity.home_of(kind))
+        return None in self.code.written and (kind is not ModuleType or purity.is_users(slot.owner.__name__))
 
     @property
     def guards(self) -> list[str]:
-        guards = [slot.guard(self._bind) for slot, route in self._walk.slots.values() if route.traced]
+        guards = []
+        for slot, route in self._walk.slots.values():
+            if route.traced and not (isinstance(slot.owner, type) and self._is_idle(slot.key, slot.before)):
+                guards.append(slot.guard(self._bind))
         for holder in self._walk.holders:
-            guards += holder.guards(self._bind) if holder.route.traced else []
+            guards += holder.guards(self._bind, self._is_idle) if holder.route.traced else []
         return list(dict.fromkeys(guards)) if self._is_settled else ["False"]
+
+    def _is_idle(self, name: Any, member: Any) -> bool:
+        """Whether it is a method that never ran, and that no code looks at without calling it."""
+        is_looked_at = name in self.code.attributes or self.code.reflects
+        return isinstance(member, FunctionType) and id(member.__code__) not in self._walk.known and not is_looked_at
 
     def anchors(self) -> list[Slot]:
         """The slots through which the call holds large arrays. Once one has changed, the program is dead weight."""

@@ -21,7 +21,7 @@ from . import purity
 from .holders import Holder, Route, namespace
 from .mentions import BY_STRING, REFLECTION, Mentions
 from .purity import home_of, is_library, is_users
-from .slots import Attribute, Contents, Draws, Elements, Field, Item, Slot, is_value
+from .slots import Attribute, Cache, Contents, Draws, Elements, Field, Item, Slot, is_value
 
 _MAX_OBJECTS = 200_000
 _WRAPPERS = {types.MethodType, staticmethod, classmethod, property, functools.cached_property, functools.partial}
@@ -31,9 +31,8 @@ _PARTS |= {"forward", "rules", "prepare"}  # of a primitive
 _VIEWS = {types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()), operator.itemgetter}
 _CONSTANTS = {object, np.ufunc, np.finfo, types.GenericAlias, types.UnionType, types.MemberDescriptorType}
 # A generator's state shows whether it was drawn from, unless code uses one of these.
-_BEYOND_DRAWS = {"spawn", "jumped", "seed", "set_state", "setstate", "get_state", "getstate"}
-_COPIES = {"bit_generator", "deepcopy"}
-_CACHED = type(functools.cache(len))
+_BEYOND_DRAWS = {"spawn", "jumped", "seed", "set_state", "setstate", "get_state", "getstate", "bit_generator"}
+_CACHED: type = type(functools.cache(len))
 
 
 class Refusal(BaseException):
@@ -62,7 +61,7 @@ class Walk:
                 self._follow(holder)
             if not self._queue:
                 break
-        if self._generators and (_BEYOND_DRAWS & self.code.methods or _COPIES & self.code.positions.keys()):
+        if self._generators and (_BEYOND_DRAWS & self.code.names or "deepcopy" in self.code.positions):
             raise Refusal(self._generators[0], purity.RANDOM)
 
     def slot(self, kind: type[Slot], owner: Any, key: Any, route: Route) -> Slot:
@@ -79,8 +78,10 @@ class Walk:
         scope, code = f.__globals__, f.__code__
         for found in self.code.read(code, scope):
             if isinstance(found, types.CodeType):
-                if route.traced:
+                if route.traced:  # it will not be seen to start again, so its other closures are read now
                     self.known[id(found)] = found
+                    for other, other_route in self.waiting.pop(id(found), []):
+                        self.read(other, other_route._replace(traced=True))
             elif found.kind == "global":
                 here = route._replace(path=found.value, name=found.value)
                 self._step(Item, scope, found.value, here)
@@ -111,7 +112,7 @@ class Walk:
 
     def _hold(self, thing: Any, route: Route) -> None:
         keys = self._keys.setdefault(id(thing), [key for key in namespace(thing) if isinstance(key, str)])
-        self.holders.append(Holder(thing, route, self.code, self.nn_code, keys))
+        self.holders.append(Holder(thing, route, keys, self.code, self.nn_code))
 
     def _refuses(self, route: Route, objection: str | None) -> bool:
         """A primitive's forward function may use what it likes, as it is not replayed. But a trace adds a draw."""
@@ -130,19 +131,21 @@ class Walk:
         if isinstance(thing, types.ModuleType):
             self._hold(thing, route)
         elif isinstance(thing, Tensor):
-            self._visit_class(kind, route)
-            self._hold(thing, route)
+            if is_users(home_of(kind)):  # the trace sees to all but what a subclass adds
+                self._visit_class(kind, route)
+                self._hold(thing, route)
         elif kind in _WRAPPERS or purity.is_engine(home_of(kind)):
             self._parts([getattr(thing, part, None) for part in sorted(_PARTS)], route)
+            if kind not in _WRAPPERS and namespace(thing):  # such as a compiled function, which may be given attributes
+                self._hold(thing, route)
         elif kind in _VIEWS:
             self._parts(gc.get_referents(thing), route)
-        elif kind is _CACHED:  # it holds its function and its results, and has no other way to show them
-            for part in gc.get_referents(thing):
-                self._parts([] if part is vars(thing) else part.values() if type(part) is dict else [part], route)
+        elif kind is _CACHED:
+            self._parts(self.slot(Cache, thing, None, route).before.values(), route)
         elif isinstance(thing, type) or (inspect.isroutine(thing) and not is_descriptor):
             self._visit_callable(thing, route)
         elif kind in (operator.attrgetter, operator.methodcaller):
-            self.code.reflects = True
+            self.code.reflect("attrgetter")
         elif kind is types.GetSetDescriptorType:
             self._refuses(route, "an attribute of compiled code")
         elif (generator := purity.generator_in(thing)) is not None:
@@ -161,9 +164,11 @@ class Walk:
             return
         if is_library(home_of(f)):
             name = getattr(f, "__name__", None)
-            self.code.reflects |= name in REFLECTION or (name in BY_STRING and route.name != name)
-            self.code.catches |= name in BY_STRING or name == "suppress"
+            if name in REFLECTION or (name in BY_STRING and route.name != name):
+                self.code.reflect(name)
+            self.code.catches |= name == "suppress"
         if isinstance(f, type):
+            self.code.names_array_type |= f is np.ndarray or issubclass(f, np.floating)
             self._visit_class(f, route)
         elif is_library(home_of(f)):
             self._visit_handed(f, route)
@@ -177,9 +182,10 @@ class Walk:
     def _visit_handed(self, f: Any, route: Route) -> None:
         """Trust goes to a library's code, and not to what that code was handed, as by `grad` or `fit`."""
         if not isinstance(owner := getattr(f, "__self__", None), types.ModuleType):
-            self._parts([owner, *getattr(f, "registry", {}).values()], route)
-        if inspect.isfunction(f):
-            for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
+            self._parts([owner, getattr(f, "registry", None)], route)
+        if inspect.isfunction(f) and f.__closure__:
+            self._hold(f, route)
+            for name, cell in zip(f.__code__.co_freevars, f.__closure__, strict=True):
                 held = Field(cell, "cell_contents").before
                 is_own_cache = not (callable(held) or isinstance(held, (tuple, list, np.ndarray)))
                 if package_of(home_of(f)) == "nn" or not is_own_cache:
@@ -193,17 +199,15 @@ class Walk:
                 self._hold(base, route.to())
 
     def _follow(self, holder: Holder) -> None:
-        thing, route, done = holder.thing, holder.route, holder.done
-        if isinstance(thing, types.ModuleType) and not is_users(thing.__name__):
+        thing, route = holder.thing, holder.route
+        if isinstance(thing, types.ModuleType) and not holder.is_users:
             return self._follow_library(holder)
         if isinstance(thing, np.ndarray):
             self.slot(Elements, thing, None, route)
-        elif isinstance(thing, purity.CONTAINERS) and None not in done:
+        elif isinstance(thing, purity.CONTAINERS) and None not in holder.done:
             self._follow_contents(holder)
-        for kind, name, is_named in holder.wanted():
-            if (name, is_named) not in done:
-                done.add((name, is_named))
-                self._step(kind, thing, name, route.to(f".{name}", name if is_named else None))
+        for kind, name, is_named in holder.newly_wanted():
+            self._step(kind, thing, name, route.to(f".{name}", name if is_named else None))
 
     def _follow_library(self, holder: Holder) -> None:
         """Only what is really taken from it is looked up, as that may load a part of it, or warn."""
