@@ -249,6 +249,8 @@ def test_a_scalar_argument_answers_questions_as_itself(scalar):
     for f in (
         caught,
         lambda s: s * (3 if hasattr(s, "__len__") else 2),
+        lambda s: s * (3 if hasattr(np.sum(s), "__len__") else 2),
+        lambda s: s * (3 if hasattr(s, "__iter__") else 2),
         lambda s: s * (3 if hasattr(s, "shape") else 2),
         lambda s: s * (3 if type(s) is float else 2),
         lambda s: s * (3 if isinstance(s, collections.abc.Iterable) else 2),

@@ -9,10 +9,11 @@ import sys
 import threading
 import types
 
+import numpy as np
 import pyinstrument
 import pytest
 
-from autograd import jit, primitive
+from autograd import grad, jit, primitive
 
 
 @pytest.fixture
@@ -91,6 +92,28 @@ def plain(x):
     return 3 * x
 
 
-def test_pickling():
-    assert pickle.loads(pickle.dumps(decorated))(2.0) == 4
-    assert pickle.loads(pickle.dumps(jit(plain, "numpy")))(2.0) == 6
+class Scaler:
+    @jit
+    def apply(self, x):
+        return 4 * x
+
+
+cube = primitive(lambda x: x**3, lambda g, out, x: g * 3 * x**2, name="cube")
+
+
+@primitive
+def rounded(x):
+    return x.round()
+
+
+@pytest.mark.parametrize("round_trips", [1, 2])
+def test_pickling(round_trips):
+    def copied(f):
+        for _ in range(round_trips):
+            f = pickle.loads(pickle.dumps(f))
+        return f
+
+    assert copied(decorated)(2.0) == 4 and copied(jit(plain, "numpy"))(2.0) == 6
+    assert copied(Scaler.apply)(Scaler(), 2.0) == copied(Scaler().apply)(2.0) == 8
+    assert grad(copied(cube))(2.0) == 12 and copied(rounded)(np.float64(2.2)) == 2
+    assert copied(primitive(plain))(2.0) == 6 and pickle.loads(pickle.dumps(plain)) is plain

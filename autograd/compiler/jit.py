@@ -8,7 +8,7 @@ from functools import update_wrapper
 from types import MethodType
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
-from ..core.caller import importable_name
+from ..core.caller import name_for_pickle
 from ..core.mode import current
 from . import MISS, native
 
@@ -82,7 +82,7 @@ class Compiled(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return importable_name(self) or (jit, (self._function, self.backend))
+        return jit, (name_for_pickle(self, "_function"), self.backend)
 
 
 def jit(f: Callable[P, R], backend: Literal["native", "numpy"] | None = None) -> Compiled[P, R]:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _VALUE_CURE = "Return the Tensor and read it outside; in place of a branch, use np.where"
 
 
+class _Unsized(TypeError, AttributeError):
+    """`len` expects the one of a scalar, and `hasattr` the other."""
+
+
 class Traced(Operand):
     """Stands in for an ndarray, a NumPy scalar or a Python float, and carries that example value.
 
@@ -77,6 +81,12 @@ class Traced(Operand):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
         cure = "Build a new array with NumPy's functions; to clear a gradient, set it to None"
         return getattr(np.array(self._leave(f"the array attribute .{name} is not supported", cure))[()], name)
+
+    @property
+    def __len__(self) -> Any:
+        if type(self.example) is not np.ndarray:
+            raise _Unsized(f"object of type {self.__class__.__name__!r} has no len()")
+        return self.example.__len__
 
     def __hash__(self) -> int:
         return hash(self._concrete("hash()"))

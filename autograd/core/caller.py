@@ -37,9 +37,15 @@ def argument_names(f: Callable[..., Any], count: int) -> list[str]:
     return names[:count] + [f"x{k}" for k in range(len(names), count)]
 
 
-def importable_name(f: Any) -> str | None:
-    """The name under which a wrapper has taken its function's place in a module, so that pickle can find it."""
-    name, found = getattr(f, "__qualname__", ""), sys.modules.get(f.__module__)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return name if found is f else None
+def name_for_pickle(wrapper: Any, attribute: str) -> Any:
+    """A function that a wrapper holds. Pickle finds a function by its name, so if a decorator took that name, or it is
+    a lambda, it is renamed as an attribute of the wrapper."""
+    f = getattr(wrapper, attribute)
+    if inspect.isfunction(f) and "<locals>" not in f.__qualname__:
+        scope, prefix = f.__globals__, f.__qualname__.rpartition(".")[0]
+        if isinstance(owner := scope.get(prefix), type):  # it is a method
+            scope = {f"{prefix}.{name}": member for name, member in vars(owner).items()}
+        names = [name for name, member in scope.items() if member is wrapper]
+        if names and scope.get(f.__qualname__) is not f:
+            f.__qualname__ = f"{names[0]}.{attribute}"
+    return f

@@ -1,11 +1,13 @@
 """`primitive`: users' own operations, fenced off so that their code cannot spoil a graph."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import NUMBERS, as_operand, check_dtype, unshared
+from ..core.caller import name_for_pickle
 from ..core.dispatch import Operand, Value
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
@@ -75,10 +77,27 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
         )
         return result.detach() if isinstance(result, Tensor) and result.dtype.kind != "f" else result
 
-    apply.__name__ = apply.__qualname__ = title
-    apply.__doc__ = forward.__doc__
-    apply.rules = rules  # type: ignore[attr-defined]  # jit guards the state that they read
-    return apply
+    return _Custom(apply, title, forward, rules)
+
+
+class _Custom:
+    """What `primitive` gives. Unlike a closure, it can be pickled."""
+
+    def __init__(self, apply: Rule, name: str, forward: Rule, rules: tuple[Rule | None, ...]) -> None:
+        self._apply, self.forward, self.rules = apply, forward, rules
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = forward.__doc__
+        vars(self).update({f"rule{k}": rule for k, rule in enumerate(rules)})
+
+    def __call__(self, *operands: Any, **static: Any) -> Any:
+        return self._apply(*operands, **static)
+
+    def __reduce__(self) -> Any:
+        parts = ["forward", *(f"rule{k}" for k in range(len(self.rules)))]
+        return partial(primitive, name=self.__name__), tuple(name_for_pickle(self, part) for part in parts)
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.__name__}>"
 
 
 def _disposable(value: Any) -> Any:

@@ -58,7 +58,7 @@ class Arguments:
         code, types = self.state.code, set()
         asked = code.probed | (code.attributes if code.catches else set())
         for _, x, stand_in in self.traced:
-            differs = any(hasattr(type(stand_in), name) and not hasattr(x, name) for name in asked)
+            differs = any(not hasattr(x, name) and hasattr(stand_in, name) for name in asked)
             if np.isscalar(x) and (differs or code.type_test or any(map(self.state.mentions, _PROTOCOLS))):
                 types.add(type(x))
         arrays = {name: x for name, x, _ in self.traced if isinstance(x, np.ndarray)}

@@ -64,7 +64,7 @@ def has_library_base(kind: type) -> bool:
 def against_calling(f: Any) -> str | None:
     module = home_of(f)
     if is_library(module):
-        return "input, output or reflection" if getattr(f, "__qualname__", "") in _IMPURE_NAMES else None
+        return "input, output, a clock or reflection" if getattr(f, "__qualname__", "") in _IMPURE_NAMES else None
     if not is_users(module):
         return RANDOM if is_random(module) else f"from the module {module}"
     return None if inspect.isfunction(f) or isinstance(f, type) else "compiled code that is not an autograd.primitive"
@@ -84,7 +84,7 @@ def against_holding(thing: Any) -> str | None:
         if is_random(base.__module__):
             return RANDOM
         if (is_opaque and base.__module__ != "typing") or base.__module__ == "os":
-            return f"a {kind.__name__}"
+            return f"an object of type {kind.__name__}"
     return None
 
 
