@@ -5,16 +5,18 @@ fast; in a trace they deal in stand-ins that behave like them, so one piece of c
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .core.arrays import as_operand
 from .core.broadcasting import total
 from .core.dispatch import Operand, Value
+from .core.graph import sweep
 from .core.handle import node_of, value_of
+from .core.masks import engine_pull, summed
 from .core.mode import current
 from .core.primitive import LOST, Primitive
 from .core.registry import define
@@ -22,8 +24,11 @@ from .core.tensor import Tensor, store, stored, unlent_grad, wrap
 from .core.views import layout_of
 from .transforms.usage import leaves_of
 
+if TYPE_CHECKING:
+    from .inspection.render import Picture
+
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
-__all__ += ["Value", "gradient", "is_leaf", "leaves_of", "stored", "total", "value"]
+__all__ += ["Value", "gradient", "gradients", "is_leaf", "leaves_of", "picture", "remember", "stored", "total", "value"]
 
 _lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far slower to pass by name
 
@@ -43,6 +48,26 @@ def gradient(tensor: Tensor) -> Value | None:
     """A Tensor's gradient, uncopied and read-only; None if it has none or is frozen."""
     g = unlent_grad(tensor)
     return None if g is None else _read_only(g)
+
+
+def gradients(result: Tensor, tensors: Iterable[Tensor]) -> list[Value | None]:
+    """The gradient of a result's sum by each Tensor, leaf or not, or None where there is none. No `.grad` is set."""
+    found = dict(sweep({node_of(result): np.ones(result.shape, result.dtype)}, engine_pull()))
+    return [summed(found[node]) if node in found else None for node in map(node_of, tensors)]
+
+
+def remember(tensor: Tensor) -> Callable[[], None]:
+    """A function that gives a Tensor back its present values and graph. Nothing is copied."""
+    node = node_of(tensor)
+    values = node.out
+
+    def restore() -> None:
+        if node_of(tensor) is not node and tensor.pending is None and current().trace is None:
+            tensor.node = node
+        if node_of(tensor).out is not values:
+            store(tensor, values)
+
+    return restore
 
 
 def assign(tensor: Tensor, array: Value) -> None:
@@ -145,6 +170,20 @@ class Random:
     def uniform(self, shape: tuple[int, ...]) -> Value:
         """Uniform float64 numbers in [0, 1)."""
         return (self.bits(shape) >> 11).astype(np.int64) * 2.0**-53
+
+    def normal(self, shape: tuple[int, ...]) -> Value:
+        """Standard normal float64 numbers, by the Box-Muller transform."""
+        radius = np.sqrt(-2.0 * np.log(1.0 - self.uniform(shape)))
+        return radius * np.cos(2 * math.pi * self.uniform(shape))
+
+
+def picture(engine: str, png_dpi: int | None = None) -> "Picture":
+    """An empty `graphviz.Digraph` in the font of `draw`, which renders as that does and has `write(path)`."""
+    from .inspection.render import FONT, Picture
+
+    empty = Picture(engine=engine, graph_attr={"fontname": FONT}, node_attr={"fontname": FONT})
+    empty.png_dpi = png_dpi
+    return empty
 
 
 class Label(str):

@@ -26,6 +26,7 @@ def main(out=Path("out")):
     digits = load_digits()
     x, x_test, y, y_test = train_test_split(digits.images[:, None] / 16, digits.target, random_state=0)
     model = network()
+    print(nn.summary(model, x[:32], y[:32]))
     opt = nn.Adam(model.parameters(), lr=5e-3)
     history = nn.fit(model, x, y, optimizer=opt, epochs=8, validation=(x_test, y_test), rng=0)
     print(f"held-out accuracy {history.val_accuracy[-1]:.1%}")

@@ -47,6 +47,7 @@ def main(out=Path("out")):
         draw(recurrence(), out / "recurrence.svg"),
         nn.draw_network(mlp, out / "mlp_network.svg"),
         nn.draw_network(xnor, out / "xnor_network.svg"),
+        nn.draw_network(nn.MLP([2, 3, 2], rng=0), out / "deltas.svg", x=[1.0, 0.5], target=1),
     ]
 
 

@@ -11,6 +11,7 @@ from .module import Module, Parameter
 from .optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from .picture import draw_network
 from .stateless import functional_call
+from .summary import summary
 from .training import fit, predict
 
 __all__ = ["Module", "Parameter", "functional_call", "load", "save"]
@@ -18,4 +19,4 @@ __all__ += ["MLP", "BatchNorm", "Conv2d", "Dropout", "Embedding", "LayerNorm", "
 __all__ += ["flatten", "gelu", "log_softmax", "logsumexp", "max_pool2d", "relu", "sigmoid", "softmax", "tanh"]
 __all__ += ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 __all__ += ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
-__all__ += ["History", "draw_network", "fit", "predict"]
+__all__ += ["History", "draw_network", "fit", "predict", "summary"]

@@ -1,25 +1,28 @@
 """Activation functions and the softmax family. All take Tensors or arrays, and stay finite at extremes."""
 
-# A primitive gives a Tensor or an array, as its operands are, and only these signatures can say which.
-# mypy: warn-return-any=False
-
 import math
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from autograd import Tensor
 from autograd.extend import Value, as_operand, constant, define, total, value
 
-A = TypeVar("A", Tensor, Value)  # a Tensor gives a Tensor, and anything else an array
+Output: TypeAlias = Any  # of a layer or a loss: a Tensor or an array as its input is, or what a `forward` returns
+A = TypeVar("A", Tensor, Output)  # a Tensor gives a Tensor, and anything else an array
 
 _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def floats(x: Value) -> Value:
-    """`x` as a Tensor or an array of floats."""
-    x = as_operand(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+def floats(x: ArrayLike, dtype: np.dtype | None = None) -> Output:
+    """`x` as a Tensor or an array of floats, of this `dtype` if one is given."""
+    array = as_operand(x)
+    if array.dtype is dtype or (dtype is None and array.dtype.kind == "f"):
+        return array
+    if array.dtype.kind == "c":
+        raise TypeError("nn's layers and losses take real numbers; pass x.real, x.imag or abs(x)")
+    return array.astype(np.float64 if dtype is None else dtype, copy=False)
 
 
 def _sigmoid_forward(x: Value) -> Value:
@@ -83,12 +86,12 @@ def gelu(x: A) -> A:
 
 def softmax(x: A, axis: int = -1) -> A:
     """eˣ / Σ eˣ along `axis`."""
-    return _softmax(floats(x), axis=axis)
+    return _softmax.apply((floats(x),), {"axis": axis})
 
 
 def log_softmax(x: A, axis: int = -1) -> A:
     """log(softmax(x)), without overflow or underflow."""
-    return _log_softmax(floats(x), axis=axis)
+    return _log_softmax.apply((floats(x),), {"axis": axis})
 
 
 def logsumexp(x: A, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> A:

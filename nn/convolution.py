@@ -9,11 +9,12 @@ from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from autograd import Tensor
 from autograd.extend import Value, as_operand, define, generator, value
 
-from .activations import floats
+from .activations import A, Output, floats
 from .layers import Seed
 from .module import Module, Parameter
 
@@ -27,7 +28,7 @@ def _pair(name: str, size: Size, least: int = 1) -> tuple[int, int]:
     return int(sizes.flat[0]), int(sizes.flat[-1])
 
 
-def _batch_last(x: Value, window: tuple[int, ...], padding: tuple[int, int] = (0, 0)) -> Value:
+def _batch_last(x: Value, window: tuple[int, ...], padding: tuple[int, int] = (0, 0)) -> Output:
     if x.ndim != 4:
         raise ValueError(f"images need the shape (N, C, H, W), and have {x.shape}; x[:, None] adds a channel")
     if any(n + 2 * pad < size for n, pad, size in zip(x.shape[2:], padding, window, strict=True)):
@@ -58,9 +59,9 @@ class Conv2d(Module):
         self.bias = Parameter(np.zeros(filters), dtype=dtype) if bias else None
         self.stride, self.padding = _pair("stride", stride), _pair("padding", padding, 0)
 
-    def forward(self, x: Value) -> Value:
+    def forward(self, x: ArrayLike) -> Tensor:
         filters, channels, height, width = self.weight.shape
-        x = _batch_last(as_operand(x).astype(self.weight.dtype, copy=False), (height, width), self.padding)
+        x = _batch_last(floats(x, self.weight.dtype), (height, width), self.padding)
         if len(x) != channels:
             raise ValueError(f"this Conv2d takes {channels} channels on axis 1 of (N, C, H, W), and got {len(x)}")
         x = x.reshape(-1).reshape(x.shape)  # contiguous, before the windows read each pixel many times
@@ -70,7 +71,7 @@ class Conv2d(Module):
             x = x[..., :: self.stride[0], :: self.stride[1], :]
         u = self.weight.reshape(filters, -1) @ x.reshape(channels * height * width, -1)
         if self.bias is not None:
-            u = u + self.bias[:, None]
+            u = u + self.bias.reshape(filters, 1)
         return u.reshape(filters, *x.shape[3:]).transpose(3, 0, 1, 2)
 
 
@@ -86,7 +87,7 @@ def _first_max_rule(g: Value, out: Value, x: Value) -> Value:
 _first_max = define("max_pool", lambda x: reduce(np.maximum, x), _first_max_rule)
 
 
-def max_pool2d(x: Value, size: Size) -> Value:
+def max_pool2d(x: A, size: Size) -> A:
     """The largest value of each window. Rows and columns left over are dropped, and the first of a tie wins."""
     height, width = _pair("size", size)
     x = _batch_last(floats(x), (height, width))
@@ -94,10 +95,10 @@ def max_pool2d(x: Value, size: Size) -> Value:
     if x.shape[1:3] != (rows * height, columns * width):
         x = x[:, : rows * height, : columns * width]
     x = x.reshape(channels, rows, height, columns, width, batch).transpose(2, 4, 0, 1, 3, 5)
-    return _first_max(x.reshape(height * width, channels, rows, columns, batch)).transpose(3, 0, 1, 2)
+    return _first_max.apply((x.reshape(height * width, channels, rows, columns, batch),)).transpose(3, 0, 1, 2)
 
 
-def flatten(x: Value) -> Value:
+def flatten(x: A) -> A:
     """One row for each sample: all axes but the first are joined."""
     x = as_operand(x)
     return x.reshape(len(x), math.prod(x.shape[1:]))

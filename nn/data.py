@@ -1,14 +1,19 @@
 """Data as users bring it, checked and made into arrays."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.extend import Value, value
+from autograd.extend import value
 
+from .activations import Output
 from .losses import Loss, cross_entropy, is_loss
 
+Table: TypeAlias = Any  # an array, a Tensor, nested lists or a pandas object
 
-def numbers(data: Value, name: str, dtype: DTypeLike | None) -> np.ndarray:
+
+def numbers(data: Table, name: str, dtype: DTypeLike | None) -> np.ndarray:
     """`data` as an array of finite numbers, with floats in the model's dtype."""
     try:
         array: np.ndarray = value(data)
@@ -34,7 +39,7 @@ def numbers(data: Value, name: str, dtype: DTypeLike | None) -> np.ndarray:
     return np.ascontiguousarray(array)
 
 
-def dataset(x: Value, y: Value, dtype: DTypeLike, prefix: str = "") -> tuple[np.ndarray, np.ndarray]:
+def dataset(x: Table, y: Table, dtype: DTypeLike, prefix: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Features and targets, checked against each other."""
     pair = numbers(x, f"{prefix}x", dtype), numbers(y, f"{prefix}y", dtype)
     if len(pair[0]) != len(pair[1]):
@@ -52,7 +57,7 @@ def dataset(x: Value, y: Value, dtype: DTypeLike, prefix: str = "") -> tuple[np.
     return pair
 
 
-def check_columns(name: str, data: Value, held_out: Value) -> None:
+def check_columns(name: str, data: Table, held_out: Table) -> None:
     if hasattr(data, "columns") and hasattr(held_out, "columns") and list(data.columns) != list(held_out.columns):
         raise ValueError(
             f"validation {name} has the columns {list(held_out.columns)}, and {name} has {list(data.columns)}; "
@@ -60,7 +65,7 @@ def check_columns(name: str, data: Value, held_out: Value) -> None:
         )
 
 
-def check_classes(y: np.ndarray, output: Value, loss: Loss, name: str) -> None:
+def check_classes(y: np.ndarray, output: Output, loss: Loss, name: str) -> None:
     """Refuse targets that cross_entropy cannot take with outputs like these, in whichever row they are."""
     if not is_loss(loss, cross_entropy) or getattr(output, "ndim", 0) < 2 or output.shape[-1] == 1:
         return

@@ -1,24 +1,23 @@
 """The layers that models are built from."""
 
-# mypy: warn-return-any=False
-
 import math
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Random, Value, as_operand, assign, check, define, generator, total, value
+from autograd.extend import Random, Value, assign, check, define, generator, total, value
 
-from .activations import floats
+from .activations import Output, floats
 from .module import Module, Parameter, watcher
 
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
+Layer = Callable[[Output], Output]
 
 
-def _linear_forward(x: Value, weight: Value, bias: Value = None) -> Value:
+def _linear_forward(x: Value, weight: Value, bias: Value | None = None) -> Value:
     u = weight.dot(x) if x.ndim == 1 else x.dot(weight.T)
     return u if bias is None else u + bias
 
@@ -32,15 +31,15 @@ _linear = define(
 )
 
 
-def _features(layer: Module, x: Value, weight: Parameter) -> Value:
+def _features(layer: Module, x: ArrayLike, weight: Parameter) -> Output:
     """A layer's input, checked against the weight's last axis and in its dtype."""
-    x = as_operand(x)
+    x = floats(x, weight.dtype)
     if not x.ndim or x.shape[-1] != weight.shape[-1]:
         raise ValueError(
             f"{type(layer).__name__} with a weight of shape {weight.shape} needs {weight.shape[-1]} features "
             f"on the last axis, and the input has shape {x.shape}"
         )
-    return x if x.dtype is weight.dtype else x.astype(weight.dtype, copy=False)
+    return x
 
 
 class Linear(Module):
@@ -55,7 +54,7 @@ class Linear(Module):
         self.weight = Parameter(draws * math.sqrt(1 / n_in), dtype=dtype)
         self.bias = Parameter(np.zeros(n_out), dtype=dtype) if bias else None
 
-    def forward(self, x: Value) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         weight, bias = self.weight, self.bias
         x = _features(self, x, weight)
         if x.ndim > 2:
@@ -63,7 +62,7 @@ class Linear(Module):
         return _linear.apply((x, weight) if bias is None else (x, weight, bias))
 
 
-def apply(layer: Callable[[Value], Value], x: Value) -> Value:
+def apply(layer: Layer, x: Output) -> Output:
     """`layer(x)`, where a function such as relu counts as a layer in a summary, as a module does."""
     watch = watcher.get()
     return layer(x) if watch is None or isinstance(layer, Module) else watch(layer, layer, (x,), {})
@@ -72,7 +71,7 @@ def apply(layer: Callable[[Value], Value], x: Value) -> Value:
 class Sequential(Module):
     """Modules and functions, applied in turn. The parameters are named by position: `0.weight`."""
 
-    def __init__(self, *layers: Callable[[Value], Value]) -> None:
+    def __init__(self, *layers: Layer) -> None:
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(
@@ -84,13 +83,13 @@ class Sequential(Module):
     def _members(self) -> Iterable[tuple[object, object]]:
         return [*enumerate(self.layers), *(item for item in super()._members() if item[0] != "layers")]
 
-    def __getitem__(self, position: int | slice) -> Value:
+    def __getitem__(self, position: int | slice) -> Any:
         return Sequential(*self.layers[position]) if isinstance(position, slice) else self.layers[position]
 
     def __len__(self) -> int:
         return len(self.layers)
 
-    def forward(self, x: Value) -> Value:
+    def forward(self, x: Output) -> Output:
         for layer in self.layers:
             x = apply(layer, x)
         return x
@@ -105,7 +104,7 @@ class Dropout(Module):
         self.p = float(p)
         self._random = Random(rng)
 
-    def forward(self, x: Value) -> Value:
+    def forward(self, x: Output) -> Output:
         if not (self.training and self.p):
             return x
         x = floats(x)
@@ -138,7 +137,7 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(n), dtype=dtype)
         self.eps = float(eps)
 
-    def forward(self, x: Value) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return _standardise(_features(self, x, self.weight), eps=self.eps) * self.weight + self.bias
 
 
@@ -156,8 +155,8 @@ class BatchNorm(Module):
         self.num_batches_tracked = Tensor(0)
         self.eps, self.momentum = float(eps), float(momentum)
 
-    def forward(self, x: Value) -> Tensor:
-        x, n = as_operand(x).astype(self.weight.dtype, copy=False), len(self.weight)
+    def forward(self, x: ArrayLike) -> Tensor:
+        x, n = floats(x, self.weight.dtype), len(self.weight)
         if x.shape[1:2] != (n,):
             raise ValueError(f"BatchNorm({n}) needs a batch of shape (N, {n}, ...), and the input has shape {x.shape}")
         x = np.moveaxis(x, 0, -1)  # as Conv2d leaves it in memory
@@ -167,7 +166,7 @@ class BatchNorm(Module):
             rows = _standardise(rows, eps=self.eps)
         else:
             rows = (rows - value(self.running_mean)[:, None]) / np.sqrt(value(self.running_var)[:, None] + self.eps)
-        return np.moveaxis((rows * self.weight[:, None] + self.bias[:, None]).reshape(x.shape), -1, 0)
+        return np.moveaxis((rows * self.weight.reshape(n, 1) + self.bias.reshape(n, 1)).reshape(x.shape), -1, 0)
 
     def _track(self, rows: Value) -> None:
         count, mean = rows.shape[1], _row_mean(rows)
@@ -187,7 +186,7 @@ class Embedding(Module):
     def __init__(self, count: int, size: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(generator(rng).standard_normal((count, size)), dtype=dtype)
 
-    def forward(self, indices: Value) -> Tensor:
+    def forward(self, indices: ArrayLike) -> Tensor:
         indices, count = value(indices), len(self.weight)
         if indices.dtype.kind not in "iu":
             raise TypeError(f"Embedding needs integer indices, not {indices.dtype}; use .astype(int)")

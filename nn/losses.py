@@ -1,20 +1,18 @@
 """Losses. None of them broadcasts a target that does not fit."""
 
-# A primitive gives a Tensor or an array, as its operands are, and only these signatures can say which.
-# mypy: warn-return-any=False
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from autograd.extend import Value, as_operand, check, define, value
 
-from .activations import A, floats, log_probabilities, sigmoid
+from .activations import A, Output, floats, log_probabilities, sigmoid
 
 Reduction = Literal["mean", "sum", "none"]
-Loss = Callable[[Value, Value], Value]
+Loss = Callable[[Output, Output], Output]
 
 
 def is_loss(loss: Loss, known: Loss) -> bool:
@@ -22,7 +20,7 @@ def is_loss(loss: Loss, known: Loss) -> bool:
     return getattr(loss, "func", loss) is known
 
 
-def shaped(target: Value, output: Value, loss: Loss) -> Value:
+def shaped(target: Value, output: Output, loss: Loss) -> Value:
     """Targets of one number a row, as a column or not, whichever the loss needs."""
     shape = getattr(output, "shape", ())
     if is_loss(loss, cross_entropy):
@@ -31,7 +29,7 @@ def shaped(target: Value, output: Value, loss: Loss) -> Value:
     return target.reshape(shape) if is_one_a_row else target
 
 
-def _reduced(losses: Value, reduction: str) -> Value:
+def _reduced(losses: Output, reduction: str) -> Output:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     if reduction == "none":
@@ -84,7 +82,7 @@ def _one_hot(labels: Value, count: int) -> Value:
     return rows
 
 
-def cross_entropy(logits: A, target: Value, *, weight: Value = None, reduction: Reduction = "mean") -> A:
+def cross_entropy(logits: A, target: ArrayLike, *, weight: ArrayLike | None = None, reduction: Reduction = "mean") -> A:
     """-Σ t · log softmax(logits), with the classes on the last axis.
 
     `target` holds class numbers, or rows shaped like `logits`, one-hot or soft. `weight` has one number
@@ -127,7 +125,7 @@ _binary_cross_entropy = define(
 )
 
 
-def _matched(prediction: Value, target: Value) -> tuple[Value, Value]:
+def _matched(prediction: ArrayLike, target: ArrayLike) -> tuple[Output, Output]:
     prediction, target = floats(prediction), as_operand(target)
     if prediction.shape != target.shape:
         raise ValueError(
@@ -137,7 +135,7 @@ def _matched(prediction: Value, target: Value) -> tuple[Value, Value]:
     return prediction, target.astype(prediction.dtype, copy=False)
 
 
-def binary_cross_entropy_with_logits(logits: A, target: Value, *, reduction: Reduction = "mean") -> A:
+def binary_cross_entropy_with_logits(logits: A, target: ArrayLike, *, reduction: Reduction = "mean") -> A:
     """-t · log σ(logits) - (1 - t) · log(1 - σ(logits)), for targets from 0 to 1 in the shape of `logits`."""
     logits, target = _matched(logits, target)
     outside = (value(target) < 0) | (value(target) > 1)
@@ -146,7 +144,7 @@ def binary_cross_entropy_with_logits(logits: A, target: Value, *, reduction: Red
     return _reduced(_binary_cross_entropy(logits, target), reduction)
 
 
-def mse_loss(prediction: A, target: Value, *, reduction: Reduction = "mean") -> A:
+def mse_loss(prediction: A, target: ArrayLike, *, reduction: Reduction = "mean") -> A:
     """The squared difference of two arrays of one shape."""
     prediction, target = _matched(prediction, target)
     return _reduced(np.square(prediction - target), reduction)

@@ -1,6 +1,6 @@
 """The multilayer perceptron."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Self
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Label, Value, as_operand, generator
+from autograd.extend import Label, as_operand, generator
 
 from .activations import sigmoid
-from .layers import Dropout, Linear, Seed, apply
+from .layers import Dropout, Layer, Linear, Seed, apply
 from .module import Module
 
 
@@ -30,7 +30,7 @@ class MLP(Module):
     def __init__(
         self,
         sizes: Sequence[int],
-        activation: Callable[[Value], Value] = sigmoid,
+        activation: Layer = sigmoid,
         dropout: float = 0.0,
         rng: Seed = None,
         dtype: DTypeLike = np.float64,
@@ -47,7 +47,7 @@ class MLP(Module):
             for letter, p in zip("Wb", layer.parameters(), strict=True):
                 p.name = _label(letter, k)
 
-    def preactivations(self, x: Value) -> list[Tensor]:
+    def preactivations(self, x: ArrayLike) -> list[Tensor]:
         """[u¹, ..., logits]. After a backward pass from the last, each one's `.grad` is its layer's δ."""
         us: list[Tensor] = []
         for k, layer in enumerate(self.layers):
@@ -61,7 +61,7 @@ class MLP(Module):
             us[-1].name = _label("u", k + 1)
         return us
 
-    def forward(self, x: Value) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return self.preactivations(x)[-1]
 
     @classmethod

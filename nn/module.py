@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Label, Value, assign, is_leaf, stored
+from autograd.extend import Label, assign, is_leaf, stored
 
 from .contents import Holder, distinct, entries, find, hidden, join, members, walk
 from .snapshot import Snapshot, attributes
@@ -21,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 
 # While `summary` or `draw_network` runs a model, each call of a layer goes through this function.
-watcher: ContextVar[Callable[..., Value] | None] = ContextVar("watcher", default=None)
+watcher: ContextVar[Callable[..., Any] | None] = ContextVar("watcher", default=None)
 
 
 class _HasForward(Protocol[P, R]):

@@ -1,6 +1,7 @@
 """Optimisers. Each update is plain array arithmetic, so it serves eager and compiled steps alike."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class Optimizer:
         """What to remember about a parameter between steps. `nn.save` stores it."""
         return {}
 
-    def update(self, w: Value, g: Value, lr: float, state: dict[str, Value]) -> Value:
+    def update(self, w: Value, g: Value, lr: float, state: dict[str, Any]) -> Value:
         """A parameter's new values, from its values `w` and its gradient `g`."""
         raise NotImplementedError
 
@@ -94,7 +95,7 @@ class SGD(Optimizer):
     def _changing(self) -> Iterable[Tensor | Scalar]:
         return self.params if type(self) is SGD and not self.momentum else super()._changing()
 
-    def update(self, w: Value, g: Value, lr: float, state: dict[str, Value]) -> Value:
+    def update(self, w: Value, g: Value, lr: float, state: dict[str, Any]) -> Value:
         if self.weight_decay:
             g = g + self.weight_decay * w
         if self.momentum:
@@ -127,7 +128,7 @@ class Adam(Optimizer):
     def _decayed(self, w: Value, g: Value, lr: float) -> tuple[Value, Value]:
         return w, g + self.weight_decay * w
 
-    def update(self, w: Value, g: Value, lr: float, state: dict[str, Value]) -> Value:
+    def update(self, w: Value, g: Value, lr: float, state: dict[str, Any]) -> Value:
         if self.weight_decay:
             w, g = self._decayed(w, g, lr)
         beta1, beta2 = self.betas

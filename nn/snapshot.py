@@ -1,16 +1,15 @@
 """Taking changes back: after an error, after Ctrl-C, or after a look at a model."""
 
-import copy
 from collections import deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from functools import partial
 from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Random, Scalar, assign, value
+from autograd.extend import Random, Scalar, remember
 
 
 def attributes(item: object) -> dict[str, object]:
@@ -32,40 +31,39 @@ def cell(item: object) -> tuple[object, str] | None:
     return (item.bit_generator, "state") if isinstance(item, np.random.Generator) else None
 
 
-def _read(item: object) -> object:
-    if place := cell(item):
-        return getattr(*place)
-    return copy.copy(item) if isinstance(item, (np.ndarray, dict, list, deque)) else attributes(item)
+def _refill(container: Any, content: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict) else container.extend)(content)
 
 
-def _write(item: object, content: Any) -> None:
+def _reset(item: object, content: dict[str, object]) -> None:
+    for name in attributes(item).keys() - content.keys():
+        object.__delattr__(item, name)
+    for name, member in content.items():
+        object.__setattr__(item, name, member)
+
+
+def _restorer(item: object) -> Callable[[], object]:
     if isinstance(item, Tensor):
-        if value(item) is not content:
-            assign(item, content)
-    elif place := cell(item):
-        setattr(*place, content)
-    elif isinstance(item, np.ndarray):
-        with suppress(ValueError):  # it is read-only, so it has not changed
-            item[...] = content
-    elif isinstance(item, (dict, list, deque)):
-        item.clear()
-        (item.update if isinstance(item, dict) else item.extend)(content)
-    else:
-        for name in attributes(item).keys() - content.keys():
-            object.__delattr__(item, name)
-        for name, member in content.items():
-            object.__setattr__(item, name, member)
+        return remember(item)
+    if place := cell(item):
+        return partial(setattr, *place, getattr(*place))
+    if isinstance(item, np.ndarray) and item.flags.writeable:
+        return partial(np.copyto, item, item.copy())
+    if isinstance(item, (dict, list, deque)):
+        return partial(_refill, item, dict(item) if isinstance(item, dict) else list(item))
+    return partial(_reset, item, attributes(item))
 
 
 class Snapshot:
     """What some objects hold now. As a context manager, it puts that back if the block fails."""
 
     def __init__(self, items: Iterable[object]) -> None:
-        self._saved = [(item, value(item) if isinstance(item, Tensor) else _read(item)) for item in items]
+        self._restorers = list(map(_restorer, items))
 
     def restore(self) -> None:
-        for item, content in self._saved:
-            _write(item, content)
+        for restore in self._restorers:
+            restore()
 
     def __enter__(self) -> None:
         pass

@@ -6,15 +6,18 @@ from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-from autograd import Tensor
-from autograd.extend import Value, leaves_of
+from numpy.typing import ArrayLike
 
+from autograd import Tensor
+from autograd.extend import leaves_of
+
+from .activations import Output
 from .contents import entries, members
 from .module import Inventory, Module
 from .snapshot import attributes
 
 
-def functional_call(model: Module, params: Mapping[str, Value], *args: object, **kwargs: object) -> Value:
+def functional_call(model: Module, params: Mapping[str, ArrayLike], *args: object, **kwargs: object) -> Output:
     """`model(*args)` with the Tensors named in `params` replaced, for `grad`. The model keeps its own."""
     tensors = Inventory(model).tensors
     swaps: dict[int, object] = {}

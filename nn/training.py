@@ -2,15 +2,15 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from autograd import TraceError, jit, no_grad
+from autograd import Tensor, TraceError, jit, no_grad
 from autograd.extend import Value, check, value
 
+from .activations import Output
 from .contents import find, parts
-from .data import check_classes, check_columns, dataset, numbers
+from .data import Table, check_classes, check_columns, dataset, numbers
 from .history import History
 from .layers import Seed
 from .losses import Loss, binary_cross_entropy_with_logits, cross_entropy, is_loss, shaped
@@ -25,14 +25,14 @@ _GATHERED_BYTES = 2**17  # of shuffled rows at a time: few enough to stay in the
 
 def fit(
     model: Module,
-    x: Value,
-    y: Value,
+    x: Table,
+    y: Table,
     *,
     loss: Loss = cross_entropy,
     optimizer: Optimizer | None = None,
     epochs: int = 10,
     batch_size: int = 32,
-    validation: tuple[Value, Value] | None = None,
+    validation: tuple[Table, Table] | None = None,
     patience: int | None = None,
     on_epoch: Callable[[History], object] | None = None,
     rng: Seed = None,
@@ -65,9 +65,9 @@ def fit(
     x, y = dataset(x, y, parameters[0].dtype)
     if validation is not None and validation[0].shape[1:] != x.shape[1:]:
         predict(model, validation[0][:1])  # fails now, if at all, and not after an epoch
-    trainer = _Trainer(model, loss, opt, {"y": y} if validation is None else {"y": y, "validation y": validation[1]})
+    targets = {"y": y} if validation is None else {"y": y, "validation y": validation[1]}
     full, rest = divmod(len(x), batch_size)
-    trainer.plan({batch_size: epochs * full, rest: epochs})  # a short last batch is another program
+    trainer = _Trainer(model, loss, opt, targets, counts={batch_size: epochs * full, rest: epochs})
     generator, history = np.random.default_rng(rng), History()
     best, best_epoch = None, 0
     quiet = {} if progress and sys.stderr is not None else {"disable": True}  # else tqdm heeds TQDM_DISABLE
@@ -106,21 +106,26 @@ def _gathered(x: np.ndarray, y: np.ndarray, order: np.ndarray, size: int) -> Ite
 
 
 class _Trainer:
-    """Takes the eager loop's steps, compiled for as long as that is possible and pays."""
+    """Takes the eager loop's steps, compiled for as long as that is possible and pays.
 
-    def __init__(self, model: Module, loss: Loss, opt: Optimizer, targets: dict[str, np.ndarray]) -> None:
-        def learn(output: Value, y: Value) -> Value:
+    `counts` has the number of steps to come for each batch size, as each size is a program of its own.
+    """
+
+    def __init__(
+        self, model: Module, loss: Loss, opt: Optimizer, targets: dict[str, Value], counts: dict[int, int]
+    ) -> None:
+        def learn(output: Output, y: Value) -> Tensor:
             cost = loss(output, shaped(y, output, loss))
             cost.backward()
             check(np.isfinite(value(cost)), _diverged, cost)  # before the update, which would spoil the model
             opt.step()
             return cost
 
-        def step(x: Value, y: Value) -> Value:
+        def step(x: Value, y: Value) -> Tensor:
             opt.zero_grad()
             return learn(model(x), y)
 
-        def first_step(x: Value, y: Value) -> Value:
+        def first_step(x: Value, y: Value) -> Tensor:
             """Checks all targets on the way. A forward pass of its own for that would disturb a model with state."""
             with Snapshot(parts(model)):
                 opt.zero_grad()
@@ -130,12 +135,8 @@ class _Trainer:
                 return learn(output, y)
 
         self.opt, self.step, self.first_step = opt, step, first_step
-        self.compiled: dict[int, Any] = {}
+        self.compiled = {size: jit(step) for size, count in counts.items() if count > STEPS_TO_REPAY_COMPILING}
         self.steps = 0
-
-    def plan(self, counts: dict[int, int]) -> None:
-        """Compile the batch sizes that are to have enough steps."""
-        self.compiled = {size: jit(self.step) for size, count in counts.items() if count > STEPS_TO_REPAY_COMPILING}
 
     def epoch(self, batches: Iterator[tuple[np.ndarray, np.ndarray]], advance: Callable[[int], object]) -> float:
         """The sum of each batch's loss times its rows."""
@@ -166,7 +167,8 @@ class _Trainer:
                     total += compiled(x, y).item()
                     continue
                 except TraceError:  # which changed nothing
-                    compiled = self.compiled[size] = None
+                    del self.compiled[size]
+                    compiled = None
             total += self.step(x, y).item()
         return total
 
@@ -175,12 +177,12 @@ def _diverged(cost: np.ndarray) -> str:
     return f"the loss became {cost}, so training stopped. Lower the learning rate, or scale the data"
 
 
-def _chunks(model: Module, x: np.ndarray) -> list[Value]:
+def _chunks(model: Module, x: np.ndarray) -> list[Output]:
     with no_grad():
         return [model(x[start : start + _EVALUATION_ROWS].copy()) for start in range(0, len(x), _EVALUATION_ROWS)]
 
 
-def _joined(chunks: list[Value]) -> Value:
+def _joined(chunks: list[Output]) -> Output:
     """The chunks' rows as one array, or as a tuple or a dict of arrays."""
     first = chunks[0]
     if isinstance(first, dict):
@@ -190,7 +192,7 @@ def _joined(chunks: list[Value]) -> Value:
     return np.array(value(first)) if len(chunks) == 1 else np.concatenate([value(chunk) for chunk in chunks])
 
 
-def predict(model: Module, x: Value) -> Value:
+def predict(model: Module, x: Table) -> Output:
     """The outputs for the rows of `x` as an ndarray, computed in eval mode and with no graph. The mode is put back."""
     parameters = model.parameters()
     x = numbers(x, "x", parameters[0].dtype if parameters else None)

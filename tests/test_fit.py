@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 import nn
+from autograd import jit
+from nn import training
 
 X = np.random.default_rng(0).normal(size=(50, 2))
 Y = (X[:, 0] > X[:, 1]).astype(int)
@@ -158,6 +160,24 @@ def test_it_takes_the_eager_loops_steps_and_no_other_forward_pass(batch_size):
     )
 
 
+def test_a_model_that_changes_at_every_epoch_is_not_compiled_each_time(monkeypatch):
+    steps = []
+    monkeypatch.setattr(training, "jit", lambda f: steps.append(jit(f, "numpy")) or steps[-1])
+
+    def run(epochs):
+        model = nn.MLP([2, 4, 2], dropout=0.5, rng=0)
+
+        def change(history):
+            model.dropout.p *= 0.9
+            model.layers[0].bias.requires_grad ^= True
+            return len(history.loss) == 20
+
+        return fit(model, epochs=epochs, batch_size=25, on_epoch=change)[1].loss
+
+    assert_allclose(run(10**6), run(20), rtol=1e-10)
+    assert sum(step.compilations for step in steps) == 3
+
+
 @pytest.mark.parametrize(("verdict", "epochs"), [([1], 4), (1, 4), (np.ones(2), 4), (True, 1), (np.True_, 1)])
 def test_only_true_stops(verdict, epochs):
     assert len(fit(epochs=4, on_epoch=lambda history: verdict)[1].loss) == epochs
@@ -187,7 +207,7 @@ def test_no_bar_where_none_is_wanted_or_possible(monkeypatch):
     assert len(fit(progress=True)[1].loss) == 10
 
 
-@pytest.mark.parametrize("epochs", [12, 100])
+@pytest.mark.parametrize("epochs", [12, 100, 10**6])
 def test_patience_stops_and_goes_back_to_the_best_epoch(epochs):
     model = nn.Sequential(nn.Linear(2, 2, rng=0), nn.BatchNorm(2))
     noisy = np.where(np.arange(50) % 4, Y, 1 - Y)

@@ -252,6 +252,29 @@ def test_random_is_splitmix64():
     assert [*random.bits((1,)), *random.bits((2,))] == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
 
 
+def test_normal_draws_are_fresh_normal_and_the_same_when_compiled(maybe_jit):
+    random, twin = Random(0), Random(0)
+    draw = maybe_jit(lambda: random.normal((100, 200)))
+    first, second = draw(), draw()
+    assert_allclose([first, second], [twin.normal((100, 200)) for _ in range(2)], atol=1e-12)
+    assert_allclose(np.quantile(first, [0.0228, 0.1587, 0.5, 0.8413, 0.9772]), [-2, -1, 0, 1, 2], atol=0.06)
+    assert abs(np.mean(first * second)) < 0.03
+
+
+def test_a_float32_bias_gradient_keeps_its_digits_over_a_million_rows(maybe_jit):
+    x, f32 = np.tile(np.float32([[1, -1], [-1, 1]]), (500_000, 1)), {"dtype": np.float32}
+    layers = [nn.Linear(2, 2, **f32), nn.LayerNorm(2, **f32), nn.BatchNorm(2, **f32)]
+
+    @maybe_jit
+    def backward(x):
+        for layer in layers:
+            layer(x).mean().backward()
+
+    backward(x + np.float32(0.1))
+    assert_allclose([layer.bias.grad for layer in layers], 0.5, rtol=1e-5)
+    assert_allclose(layers[2].running_mean.numpy(), 0.01, rtol=1e-4)
+
+
 def test_tied_weights_take_one_step_and_frozen_ones_none():
     w, frozen = nn.Parameter(2.0), nn.Parameter(2.0)
     (w + frozen).backward()

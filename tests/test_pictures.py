@@ -1,4 +1,4 @@
-"""draw, draw_network and explain, as a reader sees them."""
+"""draw and explain, as a reader sees them."""
 
 import ast
 import subprocess
@@ -101,14 +101,6 @@ def test_with_no_renderer_the_error_says_what_to_install(tmp_path, monkeypatch):
         draw(Tensor(1.0), tmp_path / "a.gif")
     draw(Tensor(1.0), tmp_path / "a.dot")
     assert [path.name for path in tmp_path.iterdir()] == ["a.dot"]
-
-
-def test_network_edges_show_sign_and_size_and_wide_layers_are_abridged():
-    small, large, bias = (line for line in nn.draw_network(nn.MLP.from_theta([[-4, 1, 2]])).body if "->" in line)
-    assert "#c0392b" in bias and "#2166ac" in small and "#2166ac" in large
-    widths = [float(line.split("penwidth=")[1].split()[0].rstrip("]")) for line in (small, large, bias)]
-    assert widths == sorted(set(widths))
-    assert {"784 units", "776 more"} <= set(texts(nn.draw_network(nn.MLP([784, 3]))))
 
 
 def run(source, *args):

@@ -20,7 +20,13 @@ def escape(text: object) -> str:
 class Picture(graphviz.Digraph):  # type: ignore[misc]
     """A Digraph that needs no system Graphviz to show in a notebook or to `pipe`."""
 
+    png_dpi: int | None = None  # set in the source, it would also enlarge the SVG of a notebook
+
     def pipe(self, format: str | None = None, *args: Any, encoding: str | None = None, **options: Any) -> Any:
+        if self.png_dpi and (format or self.format) == "png":
+            sharp = self.copy()
+            sharp.graph_attr["dpi"] = str(self.png_dpi)
+            return sharp.pipe(format, *args, encoding=encoding, **options)
         try:
             import pygraphviz
         except ImportError:
