@@ -59,8 +59,10 @@ class _DeclaresItsTensors(ABCMeta):
         for path, tensor in own:
             if tensor.requires_grad and not is_leaf(tensor):
                 raise _not_a_parameter(f"{cls.__name__}.{path}")
-        module._learnt = tuple((path, tensor) for path, tensor in own if _is_learnt(tensor))
-        module._buffers = frozenset(path for path, tensor in own if not _is_learnt(tensor))
+        if learnt := tuple((path, tensor) for path, tensor in own if _is_learnt(tensor)):
+            module._learnt = learnt
+        if buffers := frozenset(path for path, tensor in own if not _is_learnt(tensor)):
+            module._buffers = buffers
         for path, p in distinct(Inventory(module).parameters.items()):
             if p.name is None or isinstance(p.name, Label):  # an enclosing module knows a longer path
                 p.name = Label(path, getattr(p.name, "group", None), getattr(p.name, "symbol", None))
