@@ -21,7 +21,7 @@ from .core.mode import current
 from .core.primitive import LOST, Primitive
 from .core.registry import define
 from .core.tensor import Tensor, store, stored, unlent_grad, wrap
-from .core.views import layout_of
+from .core.views import base_of, layout_of
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ def gradients(result: Tensor, tensors: Iterable[Tensor]) -> list[Value | None]:
 
 def remember(tensor: Tensor) -> Callable[[], None]:
     """A function that gives a Tensor back its present values and graph. Nothing is copied."""
+    if isinstance(base := base_of(tensor), Tensor):  # a view follows it
+        tensor = base
     node = node_of(tensor)
     values = node.out
 

@@ -191,6 +191,15 @@ def pytorch(work, threads=None, compiled=False):
     return pytorch_step(model, opt, compile_, x, y)
 
 
+def jax_step(update, state, x, y):
+    def step():
+        nonlocal state
+        state, loss = update(state, x, y)
+        return float(np.asarray(loss))
+
+    return step
+
+
 def jax_lenet(work):
     import jax
     import jax.numpy as jnp
@@ -214,12 +223,7 @@ def jax_lenet(work):
         loss, grads = jax.value_and_grad(loss_of)(params, x, y)
         return jax.tree.map(lambda p, g: p - work.lr * g, params, grads), loss
 
-    def step():
-        nonlocal params
-        params, loss = update(params, x, y)
-        return float(np.asarray(loss))
-
-    return step
+    return jax_step(update, params, x, y)
 
 
 def jax_jit(work):
@@ -291,13 +295,7 @@ def jax_jit(work):
 
     moments = (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv")) if work.adam else None
     state = (params, moments, jax.random.PRNGKey(0) if work.dropout else None)
-
-    def step():
-        nonlocal state
-        state, loss = update(state, x, y)
-        return float(np.asarray(loss))
-
-    return step
+    return jax_step(update, state, x, y)
 
 
 def hips(work):

@@ -210,6 +210,7 @@ def test_no_bar_where_none_is_wanted_or_possible(monkeypatch):
 @pytest.mark.parametrize("epochs", [12, 100, 10**6])
 def test_patience_stops_and_goes_back_to_the_best_epoch(epochs):
     model = nn.Sequential(nn.Linear(2, 2, rng=0), nn.BatchNorm(2))
+    model.view = np.broadcast_to(model[0].bias, (3, 2))
     noisy = np.where(np.arange(50) % 4, Y, 1 - Y)
     options = {"optimizer": nn.Adam(model.parameters(), 0.05), "validation": (X, noisy), "epochs": epochs}
     _, history = fit(model, patience=15, **options)
