@@ -1,6 +1,7 @@
 """Every operation, through the table in samples."""
 
 import gc
+import warnings
 import zlib
 
 import numpy as np
@@ -19,7 +20,7 @@ from autograd.transforms.tree import leaves
 PRIMITIVES = {
     op.name: op
     for op in gc.get_objects()
-    if type(op) is Primitive and not op.custom and op.name not in ("lost graph", "outside", "deep copy")
+    if issubclass(type(op), Primitive) and not op.custom and op.name not in ("lost graph", "outside", "deep copy")
     if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
     if op.name not in ("item", "expect", "float", "scan")
 }
@@ -32,11 +33,11 @@ def arrays(tree):
 
 
 def tensors(args):
-    return [Tensor(x, requires_grad=x.dtype.kind == "f") for x in args]
+    return [Tensor(x, requires_grad=x.dtype.kind in "fc") for x in args]
 
 
 def floats(args):
-    return tuple(k for k, x in enumerate(args) if x.dtype.kind == "f")
+    return tuple(k for k, x in enumerate(args) if x.dtype.kind in "fc")
 
 
 def assert_same(actual, expected, rtol):
@@ -51,7 +52,7 @@ def weighted(f):
         total = 0.0
         for y in leaves(f(*args)):
             weights = np.sin(np.arange(1.0, np.size(y) + 1) * 12.9898).reshape(np.shape(y))
-            total = total + np.sum(y * weights)
+            total = total + np.sum((y * (weights + 1j * weights**2)).real if np.iscomplexobj(y) else y * weights)
         return total
 
     return scalar
@@ -121,6 +122,46 @@ def test_explained_source_equals_the_engine_on_fresh_inputs(sample):
     exec(explain(f, *sample.arguments(6)), module)
     args = sample.arguments(7)
     assert_same(module["value_and_grad"](*args), value_and_grad(f, floats(args))(*args), 1e-12)
+
+
+def takes_complex(sample):
+    """Whether NumPy itself does."""
+    if sample.reference is not sample.f or not sample.in_complex:
+        return False
+    try:
+        with warnings.catch_warnings(action="error"):
+            sample.f(*sample.arguments(0, complex))
+    except (TypeError, ValueError, np.exceptions.ComplexWarning):
+        return False
+    return bool(floats(sample.arguments(0)))
+
+
+COMPLEX = {name: sample for name, sample in SAMPLES.items() if takes_complex(sample)}
+
+
+@pytest.mark.parametrize("name", COMPLEX)
+def test_complex_values_and_two_orders_of_gradients(name):
+    sample, h = COMPLEX[name], 1e-6
+    narrow, args = sample.arguments(0, np.complex64), sample.arguments(1, complex)
+    assert_same(sample.f(*tensors(narrow)), sample.f(*narrow), 2e-5)
+    assert_same(sample.f(*tensors(args)), sample.f(*args), 1e-12)
+    steps = [d if x.dtype.kind == "c" else 0 for x, d in zip(args, sample.arguments(2, complex), strict=True)]
+    first = weighted(sample.f)
+    for f in (first, weighted(grad(first, floats(args)))):
+        gradients = grad(f, floats(args))(*args)
+        slope = sum(np.vdot(g, steps[k]).real for k, g in zip(floats(args), gradients, strict=True))
+        up, down = (f(*[x + s * d if np.any(d) else x for x, d in zip(args, steps, strict=True)]) for s in (h, -h))
+        assert slope == pytest.approx((up - down) / (2 * h), rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in COMPLEX if name in COMPILED])
+def test_complex_compiled_equals_eager(name):
+    sample = COMPLEX[name]
+    f = value_and_grad(weighted(sample.f), floats(sample.arguments(0)))
+    compiled = jit(f, ["numpy", "native"][zlib.crc32(name.encode()) % 4 == 0])
+    for seed in (4, 5):
+        args = sample.arguments(seed, complex)
+        assert_same(compiled(*args), f(*args), 1e-11)
 
 
 @pytest.fixture(scope="module")

@@ -118,7 +118,7 @@ def test_a_huge_jacobian_is_refused_at_once():
         (lambda: grad(lambda x: None)(1.0), TypeError, "returned None"),
         (lambda: grad(np.sin, 1)(1.0), TypeError, "argnums=1"),
         (lambda: grad(np.sin, np.ones(2)), TypeError, r"grad\(f\)\(x\)"),
-        (lambda: grad(np.sin)(1j), TypeError, "complex"),
+        (lambda: grad(np.sin)(1j), TypeError, "needs a real result"),
         (lambda: grad(lambda x: x.backward())(1.0), RuntimeError, "inside grad"),
         (lambda: jvp(np.sin, np.ones(2), np.ones(2)), TypeError, r"\(x,\)"),
         (lambda: jvp(np.sin, (np.ones(2),), (np.ones(3),)), ValueError, r"\(3,\).*\(2,\)"),

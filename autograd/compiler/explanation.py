@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.arrays import as_operand
 from ..core.caller import argument_names
+from ..core.complex import check_real
 from ..core.dispatch import FUNCTIONS
 from ..core.graph import Node, ancestry, sweep
 from ..core.masks import engine_pull, summed
@@ -51,7 +52,7 @@ class Explanation(Writer):
         inputs: list[object] = []
 
         def stand_in(x: Any) -> Any:
-            if not (isinstance(x, float) or hasattr(x, "__array__")):
+            if not (isinstance(x, float | complex) or hasattr(x, "__array__")):
                 inputs.append(x)
                 return x
             traced = self.trace.input(as_operand(x) if hasattr(x, "__len__") else as_operand(x)[()])
@@ -66,6 +67,7 @@ class Explanation(Writer):
         root = as_output(f(*traced_args))
         if root.out.size != 1:
             raise ValueError(f"explain needs a scalar result, and the function returned shape {root.out.shape}; sum it")
+        check_real(root.out)
         self.forward_length = len(self.trace.body)
         self.find_parameters()
         self.name_arguments()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
+from ..core.complex import IMAG, REAL
 from ..core.dispatch import Shape
 from ..core.graph import Static
 from ..core.indexing import ARRAY
@@ -43,7 +44,7 @@ class Var:
         """Whether NumPy may give this as a view of its operand."""
         if self.op is INDEX:
             return ARRAY not in self.static["template"]
-        return self.op in (RESHAPE, TRANSPOSE, BROADCAST, WINDOWS, DIAGONAL)
+        return self.op in (RESHAPE, TRANSPOSE, BROADCAST, WINDOWS, DIAGONAL, REAL, IMAG)
 
 
 @dataclass

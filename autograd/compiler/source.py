@@ -39,6 +39,8 @@ def literal(value: Any) -> str:
         return f"np.{type(value).__name__}({literal(value.item())})"
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, complex):  # its repr loses the sign of a zero
+        return f"complex({literal(value.real)}, {literal(value.imag)})"
     if isinstance(value, float) and not math.isfinite(value):
         return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
     return repr(value)
@@ -98,7 +100,7 @@ class Writer:
 
     def check(self, var: Var) -> str:
         x, value = self.operand(var.args[0]), var.static["value"]
-        failed = f"repr({x}) != '{value!r}'" if type(value) in (int, float) else f"not {x}" if value else x
+        failed = f"repr({x}) != '{value!r}'" if type(value) in (int, float, complex) else f"not {x}" if value else x
         return f"if {ast.unparse(ast.parse(failed))}: raise ValueError('an input fails a check')"
 
     def lines(self, body: Sequence[Var], keep: Sequence[Var]) -> dict[Var, str]:

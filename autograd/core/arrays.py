@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .dispatch import Operand, Shape, Value
 
-NUMBERS = frozenset({float, int, bool})  # weak in NumPy's promotion, so they stay as they are
+NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
 
 _SHARE_FROM_BYTES = 2**14  # a smaller array is cheaper to copy than to look up
@@ -19,7 +19,7 @@ _snapshots: WeakValueDictionary[object, Value] = WeakValueDictionary()
 
 
 def as_operand(data: Any) -> Any:
-    """A Tensor as it is; anything else as an array of real numbers, uncopied where possible."""
+    """A Tensor as it is; anything else as an array of numbers, uncopied where possible."""
     if type(data) is not np.ndarray:
         if isinstance(data, Operand):
             return data
@@ -29,11 +29,11 @@ def as_operand(data: Any) -> Any:
             raise TypeError("masked arrays are not supported; use np.where or array.filled(value)")
         data = np.asarray(data)
     dtype = data.dtype
-    if dtype.char in "dfl?ebhiqBHILQ":
+    if dtype.char in "dfl?DFebhiqBHILQ":
         return data if dtype.isnative else data.astype(dtype.newbyteorder("="))
     if dtype.kind == "O":  # what a DataFrame with columns of several types gives
         inferred = np.array(data.tolist())
-        if inferred.dtype.kind in "fiub":
+        if inferred.dtype.kind in "fciub":
             return inferred
     raise TypeError(f"dtype {dtype} is not supported; convert the data to float64 or integers first")
 
@@ -47,8 +47,8 @@ def _holds_operands(items: Sequence[Any]) -> bool:
 
 def check_dtype(dtype: np.dtype[Any]) -> None:
     """Refuse a dtype that a Tensor cannot have."""
-    if dtype not in FLOATS and dtype.kind not in "iub":
-        raise TypeError(f"dtype {dtype} is not supported; use float32, float64, an integer type or bool")
+    if dtype.char not in "dfDF" and dtype.kind not in "iub":
+        raise TypeError(f"dtype {dtype} is not supported; use float32 or 64, complex64 or 128, integers or bool")
 
 
 def snapshot(data: Any) -> Any:

@@ -19,7 +19,9 @@ def unbroadcast(g: Value, operand: Value) -> Value:
     if g.shape != operand.shape:
         g = total(g, stretched_axes(operand.shape, g.shape))
         g = g if g.shape == operand.shape else g.reshape(operand.shape)
-    return g if g.dtype is operand.dtype or g.dtype == operand.dtype else g.astype(operand.dtype)
+    if g.dtype is operand.dtype or g.dtype == operand.dtype:
+        return g
+    return (g if operand.dtype.kind == "c" else g.real).astype(operand.dtype)
 
 
 def stretched_axes(shape: Shape, to: Shape) -> Shape:

@@ -108,13 +108,25 @@ def _operators(ufunc: np.ufunc) -> tuple[_Method, _Method, _Method]:
 
     return (
         lambda self, other: FUNCTIONS[ufunc](self, other),
-        lambda self, other: FUNCTIONS[ufunc](other, self),
+        lambda self, other: FUNCTIONS[ufunc](_typed(other, self) if type(other) is complex else other, self),
         in_place,
     )
 
 
+def _typed(number: complex, other: Any) -> complex:
+    """Python's complex would take a float64 scalar on its right for a float, and give no NumPy value."""
+    return np.complex128(number) if type(other._layout()) is np.float64 else number
+
+
 def _unary(ufunc: np.ufunc) -> _Method:
     return lambda self: FUNCTIONS[ufunc](self)
+
+
+def _part(function: Any) -> Any:
+    def assign(self: "Operand", value: Any) -> None:
+        function(self)[...] = value
+
+    return property(lambda self: FUNCTIONS[function](self), assign, doc=f"The same as `np.{function.__name__}(self)`.")
 
 
 class Operand:
@@ -181,6 +193,8 @@ class Operand:
                 return _deliver(ufunc(*args, **kwargs), out, where)
         if kwargs:
             return _unsupported(ufunc, args, kwargs, f"does not take {', '.join(kwargs)}= on Tensors")
+        if type(args[0]) is complex:
+            args = (_typed(args[0], args[-1]), *args[1:])
         ours = FUNCTIONS.get(ufunc)
         return ours(*args) if ours else dispatch(ufunc, args, kwargs)
 
@@ -223,7 +237,14 @@ class Operand:
     ravel, squeeze = _method(np.ravel), _method(np.squeeze)
     swapaxes, diagonal, repeat = _method(np.swapaxes), _method(np.diagonal), _method(np.repeat)
     take, dot, clip, round = _method(np.take), _method(np.dot), _method(np.clip), _method(np.round)
-    astype, put, conj = _method(np.astype), _method(np.put), _unary(np.conjugate)
+    astype, put = _method(np.astype), _method(np.put)
+    real, imag = _part(np.real), _part(np.imag)
+
+    def conjugate(self) -> Self:
+        """The same as `np.conjugate`, but a real array gives itself."""
+        return FUNCTIONS[np.conjugate](self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
 
     def copy(self, order: str = "C") -> Self:
         """The same values and graph, apart from later writes."""
@@ -282,11 +303,15 @@ class Operand:
         cure = f"Use np.exp(t) and its kin, not math. To fill an array: {USE_OUR_NUMPY}"
         return float(np.asarray(self._leave("A Tensor was converted to a float", cure, "t.detach().item()")).item())
 
+    def __complex__(self) -> complex:
+        cure = f"Use np.exp(t) and its kin, not cmath, and a + 1j * b for complex(a, b). {USE_OUR_NUMPY}"
+        return complex(np.asarray(self._leave("A Tensor was converted to a complex", cure, "t.detach().item()")).item())
+
     def __int__(self) -> int:
         return int(np.asarray(self._concrete("int()")).item())
 
     def __index__(self) -> int:
-        if self.dtype.kind == "f":  # no value is read for this answer: NumPy 2.0 asks it of every exponent
+        if self.dtype.kind in "fc":  # no value is read for this answer: NumPy 2.0 asks it of every exponent
             raise TypeError(f"a size or an index must be an integer, and this is {self.dtype}; use .astype(int)")
         return operator.index(self._concrete("a size, a slice or an index into a list or an ndarray"))
 

@@ -67,6 +67,8 @@ class Log(Changes):
         skips_a_leaf = view.base._is_tracked() and not self.sources[0]._is_tracked() and current().recording
         if budget <= 0 or skips_a_leaf or not (self.writes and view.layout.size and view.step.is_fixed()):
             return None
+        if view.base.dtype != view.layout.dtype:  # a real or an imaginary part, which has no positions of its own
+            return None
         numbers = view.step.select(self._present_numbers())
         k = bisect_right(self.firsts, numbers.min() if numbers.ndim else numbers) - 1
         if not numbers.ndim or numbers.max() < self.firsts[k + 1]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .broadcasting import unbroadcast
+from .complex import conjugated
 from .dispatch import Value
 from .graph import Node, Pull, chain_rule
 from .mode import current
@@ -24,7 +25,8 @@ def engine_pull() -> Pull:
 
 
 def summed(g: Part | Value) -> Value:
-    return g.total() if isinstance(g, Part) else g
+    """A gradient from the sweep, as users know it."""
+    return conjugated(g.total() if isinstance(g, Part) else g)
 
 
 def altered(node: Node, out: Value, values: Sequence[Value], edges: Sequence[tuple[int, Node]] | None = None) -> Node:

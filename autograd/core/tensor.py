@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import copies
 from . import writes as writes  # which signs up the square brackets
-from .arrays import FLOATS, NUMBERS, as_operand, check_dtype
+from .arrays import NUMBERS, as_operand, check_dtype
+from .complex import check_real, conjugated
 from .dispatch import USE_OUR_NUMPY, Operand, Value
 from .graph import Node, sweep
 from .handle import Handle, node_of, value_of
@@ -68,8 +69,9 @@ class Tensor(Handle):
                 "and compute the result outside no_grad()"
             )
         if gradient is not None:
-            seed = conformed(gradient, root.out, "the gradient")
+            seed = conjugated(conformed(gradient, root.out, "the gradient"))
         elif self.size == 1:
+            check_real(root.out)
             seed = np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)
         else:
             raise ValueError(
@@ -137,7 +139,7 @@ class Tensor(Handle):
 
     @requires_grad.setter
     def requires_grad(self, flag: bool) -> None:
-        if flag and self.dtype not in FLOATS:
+        if flag and self.dtype.kind not in "fc":
             raise TypeError(f"a Tensor of dtype {self.dtype} cannot have a gradient; use a float dtype")
         here, node = self._here(), node_of(self)
         if node.edges and not flag:

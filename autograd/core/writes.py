@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .complex import COMPLEX, IMAG, REAL
 from .dispatch import Operand, Shape, Value
 from .indexing import ARRAY, Index, fill, parse
 from .log import Log
@@ -38,6 +39,8 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
             "this view was made under no_grad(), so a write through it would cut its base's gradient. "
             "Make the view again outside no_grad(), or write under no_grad() too"
         )
+    if view is not None and x.dtype != base.dtype:
+        return _write_part(view, index, value.real)
     if any(isinstance(array, Operand) and array.dtype == bool for array in at.arrays) and (
         chosen := _as_where(x, at, value)
     ):
@@ -58,6 +61,18 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
         _log(base, Index(view.step.static["template"], view.step.operands), value)
     else:
         _log(base, Step(INDEX, tuple(at.arrays), {"template": at.template}, view.step), value)
+
+
+def _write_part(view: View, index: object, value: Value) -> None:
+    """Write real or imaginary parts, as whole numbers whose other part is as it was."""
+    numbers: Any = view.base
+    steps = view.step.chain()
+    for step in steps:
+        if step.op not in (REAL, IMAG):
+            numbers = derive(step.op, numbers, *step.operands, **step.static)
+    old = numbers[index]
+    is_real = any(step.op is REAL for step in steps)
+    numbers[index] = COMPLEX(value, old.imag) if is_real else COMPLEX(old.real, value)
 
 
 def _log(base: Operand, place: Index | Step, value: Any) -> None:

@@ -125,12 +125,14 @@ def _findings(
     call: Callable[[], list[Node]], inputs: Sequence[tuple[str, Node]], seed: int, every_entry_up_to: int
 ) -> list[Finding]:
     outputs = call()
-    weights = _weights(outputs, seed)
+    weights = [
+        w * (1 + 0.6j) if y.out.dtype.kind == "c" else w for w, y in zip(_weights(outputs, seed), outputs, strict=True)
+    ]
     gradients = {x: summed(g) for x, g in Pullback([x for _, x in inputs], outputs).steps(weights, False)}
     bulk = sum(float(np.nan_to_num(np.abs(g * x.out), posinf=0).sum()) for x, g in gradients.items())
 
     # With one output, dividing by its weight makes the numbers in a message the plain derivatives.
-    unit = float(weights[0].item()) if len(weights) == 1 and weights[0].size == 1 else 1.0
+    unit = float(weights[0].real.item()) if len(weights) == 1 and weights[0].size == 1 else 1.0
     weights = [w / unit for w in weights]
 
     def probe(x: Node) -> Callable[[Any], Any]:
@@ -138,7 +140,9 @@ def _findings(
             before = x.out
             x.out = value
             try:
-                return np.concatenate([[], *(np.ravel(w * y.out) for w, y in zip(weights, call(), strict=True))])
+                return np.concatenate(
+                    [[], *(np.ravel(w * np.conj(y.out)).real for w, y in zip(weights, call(), strict=True))]
+                )
             except np.linalg.LinAlgError:  # the step left the function's domain
                 return np.full(sum(w.size for w in weights), np.nan)
             finally:
@@ -201,9 +205,14 @@ def _check_node(node: Node, position: int, seed: int) -> Finding:
     """One op alone, at the values that it met in the graph."""
     op, operands = node.op, list[Any](operands_of(node))
     assert op is not None
-    operands[position] = x = Tensor(operands[position], True, dtype=np.float64)
-    inputs = [(f"argument {position}", x.node)]
-    return _findings(lambda: [op.apply(operands, node.static).node], inputs, seed, every_entry_up_to=4)[0]
+    value, is_complex = operands[position], operands[position].dtype.kind == "c"
+    x = Tensor([value.real, value.imag] if is_complex else value, True, dtype=np.float64)
+
+    def call() -> list[Node]:
+        operands[position] = x[0] + 1j * x[1] if is_complex else x
+        return [op.apply(operands, node.static).node]
+
+    return _findings(call, [(f"argument {position}", x.node)], seed, every_entry_up_to=4)[0]
 
 
 def _check_rules(heading: str, nodes: list[Node], overall: Finding | None) -> dict[str, str]:

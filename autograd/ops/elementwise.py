@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import NUMBERS, as_operand
+from ..core.complex import COMPLEX
 from ..core.dispatch import Value
 from ..core.parts import selected
 from ..core.registry import define, implements
@@ -48,7 +49,7 @@ ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
 for _function in (
     *(np.less, np.less_equal, np.equal, np.not_equal),
-    *(np.isnan, np.isinf, np.isfinite, np.signbit, np.sign),
+    *(np.isnan, np.isinf, np.isfinite, np.signbit),
     *(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide),
     *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
@@ -128,11 +129,10 @@ _round = define("round", np.round, source="np.round({0}, {decimals})")
 implements(np.round, np.around)(lambda a, decimals=0: _round(a, decimals=int(decimals)))
 implements(np.greater)(lambda x, y: np.less(y, x))
 implements(np.greater_equal)(lambda x, y: np.less_equal(y, x))
-implements(np.positive, np.conjugate)(lambda x: x.copy("K"))
-implements(np.real)(lambda val: val)
+implements(np.positive)(lambda x: x.copy("K"))
 implements(np.deg2rad, np.radians)(lambda x: x * (math.pi / 180))
 implements(np.rad2deg, np.degrees)(lambda x: x * (180 / math.pi))
-implements(np.float_power)(lambda x, y: as_operand(x).astype(np.float64) ** as_operand(y).astype(np.float64))
+implements(np.float_power)(lambda x, y: np.power(*promoted(x, y, at_least=np.float64(1))))
 implements(np.fmax)(lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, np.maximum(x, y))))
 implements(np.fmin)(lambda x, y: np.where(np.isnan(y), x, np.where(np.isnan(x), y, np.minimum(x, y))))
 implements(np.isposinf)(lambda x: x == np.inf)
@@ -172,6 +172,8 @@ def nan_to_num(x: Value, copy: bool = True, nan: float = 0.0, posinf: Any = None
     if not copy:
         x[...] = nan_to_num(x, True, nan, posinf, neginf)
         return x
+    if x.dtype.kind == "c":
+        return COMPLEX(*(nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag)))
     if x.dtype.kind != "f":
         return x.copy("K")
     largest = float(np.finfo(x.dtype).max)

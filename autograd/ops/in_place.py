@@ -42,7 +42,7 @@ def putmask(a: Value, mask: Any, values: Any) -> None:
 
 @implements(np.copyto)
 def copyto(dst: Value, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    np.copyto(np.empty(0, dst.dtype), src if type(src) in (int, float) else np.empty(0, as_operand(src).dtype), casting)
+    np.copyto(np.empty(0, dst.dtype), src if type(src) in NUMBERS else np.empty(0, as_operand(src).dtype), casting)
     dst[...] = src if where is True else np.where(where, as_operand(src).astype(dst.dtype), dst)
 
 

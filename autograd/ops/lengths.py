@@ -19,7 +19,7 @@ _per_length = define(
 )
 ROOT = define("root", np.sqrt, lambda g, out, x: g * 0.5 * _per_length(out), source="np.sqrt({0})", kind="elementwise")
 
-ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
+ufunc(np.absolute, lambda g, out, x: g * np.sign(x).conj())
 ufunc(np.hypot, lambda g, out, x, y: g * (x * _per_length(out)), lambda g, out, x, y: g * (y * _per_length(out)))
 implements(np.fabs)(lambda x: abs(x * 1.0))
 

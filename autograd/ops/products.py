@@ -96,7 +96,7 @@ def inner(a: Value, b: Value) -> Value:
 
 
 implements(np.outer)(lambda a, b: MATMUL(np.reshape(a, (np.size(a), 1)), np.reshape(b, (1, np.size(b)))))
-implements(np.vdot)(lambda a, b: MATMUL(np.ravel(a), np.ravel(b)))
+implements(np.vdot)(lambda a, b: MATMUL(np.ravel(a).conj(), np.ravel(b)))
 
 
 @implements(np.kron)

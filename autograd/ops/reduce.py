@@ -106,7 +106,7 @@ def _averaged(a: Value, axes: Shape, keepdims: bool, ddof: float = 0) -> Value:
 
 
 def _summable(a: Value, dtype: Any) -> Value:
-    return _as(a, np.float64 if dtype is None and a.dtype.kind != "f" else dtype)
+    return _as(a, np.float64 if dtype is None and a.dtype.kind not in "fc" else dtype)
 
 
 @implements(np.mean)
@@ -117,7 +117,9 @@ def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
 @implements(np.var)
 def var(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
     a, axes = _summable(a, dtype), axes_of(a, axis)
-    return _averaged(np.square(a - _averaged(a, axes, True)), axes, keepdims, float(ddof))
+    deviations = a - _averaged(a, axes, True)
+    squares = (deviations * deviations.conj()).real if a.dtype.kind == "c" else np.square(deviations)
+    return _averaged(squares, axes, keepdims, float(ddof))
 
 
 @implements(np.std)

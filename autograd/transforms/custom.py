@@ -75,7 +75,7 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
         result = ops[arity].apply(
             [x if type(x) in NUMBERS else as_operand(x) for x in operands], tree_map(_disposable, static)
         )
-        return result.detach() if isinstance(result, Tensor) and result.dtype.kind != "f" else result
+        return result.detach() if isinstance(result, Tensor) and result.dtype.kind not in "fc" else result
 
     return _Custom(apply, title, forward, rules)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import snapshot
+from ..core.complex import COMPLEX, check_real
 from ..core.dispatch import Value
 from ..core.graph import Node
 from ..core.handle import node_of
@@ -93,6 +94,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
                 f"a gradient needs a scalar result, and the function returned {found}. "
                 "Reduce it with np.sum, use jacobian, or pass has_aux=True for extra results"
             )
+        check_real(out.out)
         record = call.pullback.records()
         gradient = rebuild(call.inputs, call.pullback([np.ones(out.out.shape)], record))
         if has_aux:
@@ -149,6 +151,11 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     def all_derivatives(*args: Any, **kwargs: Any) -> Any:
         call = _Call(f, args, kwargs, argnums)
         pullback, record = call.pullback, call.pullback.records()
+        if any(x.out.dtype.kind == "c" for x in pullback.variables):
+            raise TypeError(
+                "jacobian and hessian need real arguments. Pass the real and imaginary parts, and join them inside "
+                "as x + 1j * y; or use jvp or vjp"
+            )
         n_in, n_out = (sum(x.out.size for x in side) for side in (pullback.variables, pullback.outputs))
         size = n_out * sum(x.out.size * x.out.dtype.itemsize for x in pullback.variables)
         if size > MAX_JACOBIAN_BYTES:
@@ -163,7 +170,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
             columns = _blocks(pullback.transposed(), record)
             blocks = [
                 [
-                    np.moveaxis(column[k], range(x.ndim), range(-x.ndim, 0)).astype(x.dtype)
+                    np.moveaxis(column[k], range(x.ndim), range(-x.ndim, 0)).astype(_dtype_of_block(column[k], x))
                     for x, column in zip([x.out for x in pullback.variables], columns, strict=True)
                 ]
                 for k in range(len(pullback.outputs))
@@ -173,6 +180,11 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         return rebuild(call.result, [rebuild(call.inputs, row) for row in blocks])
 
     return all_derivatives
+
+
+def _dtype_of_block(block: Value, x: Value) -> np.dtype[Any]:
+    """The argument's precision, and complex if the result is."""
+    return np.result_type(x.dtype, 1j) if block.dtype.kind == "c" else x.dtype
 
 
 def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
@@ -185,6 +197,9 @@ def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
         for element in range(output.size):
             seeds[k] = np.eye(1, output.size, element).reshape(output.shape)
             rows.append(pullback(seeds, record))
+            if output.dtype.kind == "c":  # that was the real part's row
+                seeds[k] = seeds[k] * 1j
+                rows[-1] = [*map(COMPLEX, rows[-1], pullback(seeds, record))]
         stacks = [
             np.stack([row[j] for row in rows]) if rows else publish(np.zeros(0, x.dtype), record)
             for j, x in enumerate(variables)

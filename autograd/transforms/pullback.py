@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.arrays import as_operand, check_dtype, snapshot, unshared
+from ..core.complex import conjugated
 from ..core.dispatch import Value
 from ..core.graph import Node, Pull, ancestry, sweep
 from ..core.handle import node_of
@@ -124,6 +125,7 @@ class Pullback:
             g: Any = conformed(seed := as_operand(seed), output.out, "the incoming gradient or tangent")
             if record:
                 g = tensor_on(copy_of(node_of(seed), g)) if isinstance(seed, Tensor) and seed.requires_grad else wrap(g)
+            g = conjugated(g)
             if masks and masks[k] is not None:
                 g = Part(output.out, Piece(g, live=masks[k]))
             starts[output] = starts[output] + g if output in starts else g

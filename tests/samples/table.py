@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,14 +36,18 @@ class Sample(NamedTuple):
     recipes: tuple
     reference: object  # for what NumPy has no function of its own
     compiles: bool
+    in_complex: bool  # where NumPy allows it
 
     def arguments(self, seed, dtype=np.float64):
         rng = np.random.default_rng(seed)
         arrays = [np.asarray(recipe(rng)) for recipe in self.recipes]
-        return [x.astype(dtype) if x.dtype.kind == "f" else x for x in arrays]
+        if np.dtype(dtype).kind == "c":
+            arrays = [np.asarray(x + 0.3j * real(*x.shape)(rng)) if x.dtype.kind == "f" else x for x in arrays]
+        return [x.astype(dtype) if x.dtype.kind in "fc" else x for x in arrays]
 
 
 SAMPLES = {}
+_REAL_FAMILIES = ("networks", "scipy", "factorisations")
 
 
 @functools.cache
@@ -52,11 +57,12 @@ def _lambdas(file):
     return {node.lineno: ast.unparse(node.body) for node in reversed(nodes)}
 
 
-def sample(f, *recipes, reference=None, compiles=True):
+def sample(f, *recipes, reference=None, compiles=True, in_complex=True):
     name = _lambdas(f.__code__.co_filename)[f.__code__.co_firstlineno] if f.__name__ == "<lambda>" else f.__name__
     while name in SAMPLES:
         name += "'"
-    SAMPLES[name] = Sample(f, recipes, reference or f, compiles)
+    family = Path(sys._getframe(1).f_code.co_filename).stem
+    SAMPLES[name] = Sample(f, recipes, reference or f, compiles, in_complex and family not in _REAL_FAMILIES)
 
 
 M, V, T = real(2, 3), real(3), real(2, 3, 4)

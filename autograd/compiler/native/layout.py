@@ -74,7 +74,7 @@ class Layout(dict[Var, Place]):
     def add_view(self, var: Var) -> bool:
         """Make `var` a view of its operand if it can be one, and say so."""
         op = var.op
-        if op is None or not var.is_view or 0 in var.shape or var.args[0].weak:
+        if op is None or not var.is_view or 0 in var.shape or var.args[0].weak or var.dtype != var.args[0].dtype:
             return False
         source = self[var.args[0]]
         if op is INDEX:

@@ -1,0 +1,50 @@
+"""The functions of complex numbers that are not analytic."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.complex import IMAG, REAL
+from ..core.dispatch import FUNCTIONS, Value
+from ..core.primitive import Primitive
+from ..core.registry import define, implements
+from ..core.views import derive
+
+_conjugate = define("conjugate", np.conjugate, lambda g, out, z: g.conj(), source="{0}.conj()", kind="elementwise")
+
+implements(np.conjugate)(lambda z: _conjugate(z) if z.dtype.kind == "c" else z.copy("K"))
+implements(np.real)(lambda val: derive(REAL, val) if val.dtype.kind == "c" else val)
+implements(np.iscomplex)(lambda x: x.imag != 0)
+implements(np.isreal)(lambda x: x.imag == 0)
+
+
+@implements(np.imag)
+def imag(val: Value) -> Value:
+    if val.dtype.kind == "c":
+        return derive(IMAG, val)
+    return np.broadcast_to(np.zeros_like(val), val.shape)[()]  # read-only, as NumPy's is
+
+
+@implements(np.angle)
+def angle(z: Value, deg: bool = False) -> Value:
+    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, np.copysign(1, z))
+    return radians * (180 / math.pi) if deg else radians
+
+
+@implements(np.real_if_close)
+def real_if_close(a: Value, tol: float = 100) -> Value:
+    if a.dtype.kind != "c":
+        return a
+    return a.real if np.all(abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)) else a
+
+
+class _Sign(Primitive):
+    """Flat on the real line. In the plane it is z / |z|, which has a slope."""
+
+    def __call__(self, *operands: Any, **static: object) -> Value:
+        (z,) = operands
+        return z / abs(np.where(z == 0, 1, z)) * (z != 0) if z.dtype.kind == "c" else super().__call__(z)
+
+
+FUNCTIONS[np.sign] = _Sign("sign", np.sign, source="np.sign({0})", kind="elementwise")
