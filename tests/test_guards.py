@@ -22,7 +22,7 @@ from scipy import linalg, special, stats
 from test_jit import make_step
 
 import nn
-from autograd import Tensor, extend, grad, jit, primitive, value_and_grad
+from autograd import Tensor, TraceError, extend, grad, jit, primitive, value_and_grad
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(6, 3)), RNG.integers(2, size=6)
@@ -384,6 +384,28 @@ def test_the_functions_of_a_defined_op_are_guarded():
         f = jit(value_and_grad(op), "numpy")
         for config.k in (2.0, 3.0):
             assert f(5.0) == (5 * config.k, config.k)
+
+
+def test_a_rule_of_the_users_on_a_function_of_numpys():
+    config = types.SimpleNamespace(k=2.0)
+    op = extend.define("steep", np.positive, lambda g, out, x: g * config.k, source="+{0}", kind="elementwise")
+    f = jit(grad(op), "numpy")
+    for config.k in (2.0, 3.0):
+        assert f(5.0) == config.k
+
+
+def test_an_optimiser_with_python_state_of_its_own():
+    class Counting(nn.Optimizer):
+        def new_state(self, p):
+            return {"count": 0}
+
+        def update(self, w, g, lr, state):
+            state["count"] += 1
+            return w - lr * g / state["count"]
+
+    model = nn.Linear(3, 2, rng=0)
+    with pytest.raises(TraceError, match="changed"):
+        jit(make_step(model, Counting(model.parameters(), 0.1)), "numpy")(X, Y)
 
 
 def test_the_forward_function_of_a_primitive_may_have_effects_of_its_own():

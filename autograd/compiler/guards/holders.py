@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ...core.caller import package_of
 from ...core.tensor import Tensor
+from ...transforms.tree import leaves
 from .mentions import Mentions, Name
 from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users
 from .slots import Attribute, Bind, Field, Slot, still_gives
@@ -83,6 +84,14 @@ class Holder:
 
     def is_searched(self) -> bool:
         return self.may_hold_parameters and self.nn_code.reflects
+
+    def keeps_to_itself(self, name: str) -> bool:
+        """Whether a private attribute is one of nn's fixed tables of Tensors, such as an optimiser's state."""
+        is_nn_alone = package_of(type(self.thing).__module__) == "nn" and not self.is_scope
+        if not is_nn_alone or name in self.code.names or self.code.reflects:
+            return False
+        table = namespace(self.thing).get(name)
+        return type(table) is tuple and all(holds_tensors(x) and not type(x).__dictoffset__ for x in leaves(table))
 
     def newly_wanted(self) -> Iterator[tuple[type[Slot], str, bool]]:
         """The attributes that code may now use, and whether it gets each by its name alone."""

@@ -40,6 +40,11 @@ def is_engine(module: str) -> bool:
     return package_of(module) == "autograd" and not module.startswith("autograd.scipy")
 
 
+def is_unwatched(module: str) -> bool:
+    """Whether the guards have nothing to learn from seeing its code run."""
+    return is_engine(module) or (package_of(module) in ("numpy", "_operator") and is_library(module))
+
+
 def is_random(module: str) -> bool:
     return not is_users(module) and not {"random", "_random", "secrets"}.isdisjoint(module.split("."))
 

@@ -48,7 +48,7 @@ class State:
 
     def run(self, trace: Any, call: Callable[[], Any]) -> Any:
         try:
-            with watching(self._on_start, self._walk.known) as is_watching:
+            with watching(self._on_start, self._walk.known, trace) as is_watching:
                 result = trace.run(call)
                 self._is_settled = is_watching()
         except (Refusal, Exception):
@@ -141,8 +141,9 @@ class State:
 
     def _is_idle(self, name: Any, member: Any) -> bool:
         """Whether it is a method that never ran, and that no code looks at without calling it."""
-        is_looked_at = name in self.code.attributes or self.code.reflects
-        return isinstance(member, FunctionType) and id(member.__code__) not in self._walk.known and not is_looked_at
+        if not isinstance(member, FunctionType) or name in self.code.attributes or self.code.reflects:
+            return False
+        return id(member.__code__) not in self._walk.known and not purity.is_unwatched(purity.home_of(member))
 
     def anchors(self) -> list[Slot]:
         """The slots through which the call holds large arrays. Once one has changed, the program is dead weight."""

@@ -207,7 +207,11 @@ class Walk:
         elif isinstance(thing, purity.CONTAINERS) and None not in holder.done:
             self._follow_contents(holder)
         for kind, name, is_named in holder.newly_wanted():
-            self._step(kind, thing, name, route.to(f".{name}", name if is_named else None))
+            here = route.to(f".{name}", name if is_named else None)
+            if name.startswith("_") and holder.keeps_to_itself(name):
+                self.slot(kind, thing, name, here)
+            else:
+                self._step(kind, thing, name, here)
 
     def _follow_library(self, holder: Holder) -> None:
         """Only what is really taken from it is looked up, as that may load a part of it, or warn."""

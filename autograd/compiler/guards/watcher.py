@@ -1,59 +1,126 @@
-"""Sees each Python function start, in this thread, while a trace runs."""
+"""Sees each Python function start while a trace runs, except for the engine's and NumPy's."""
 
 import gc
 import os
 import sys
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from types import FrameType
+from functools import lru_cache, partial
+from threading import RLock, get_ident
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any
 
-_collector_paused: list[bool] = []
+import numpy as np
+
+from ...core.mode import Hook
+from ...core.primitive import Primitive
+from .purity import home_of, is_unwatched
+
+_watches: list[tuple[int, Callable[[FrameType], None], Container[int]]] = []  # each with its thread and known code
+_unwatched: dict[int, CodeType] = {}
+_lock = RLock()
+_collector_was_on = False
+_BARE = (FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))
+_TOOL = 4  # an id in sys.monitoring that is not set aside for debuggers, profilers and the like
 
 
-def _resume_collector() -> None:
-    if _collector_paused:
-        _collector_paused.clear()
-        gc.enable()
+def _report(frame: FrameType) -> None:
+    if is_unwatched(str(frame.f_globals.get("__name__"))):
+        _unwatched[id(frame.f_code)] = frame.f_code
+        return
+    for thread, on_start, known in tuple(_watches):
+        if thread == get_ident() and id(frame.f_code) not in known:
+            on_start(frame)
+
+
+def _monitor(code: CodeType, _: int) -> Any:
+    _report(sys._getframe(1))
+    return vars(sys)["monitoring"].DISABLE if id(code) in _unwatched else None
+
+
+def _hook(frame: FrameType, event: str, _: Any) -> None:
+    if event == "call" and id(frame.f_code) not in _unwatched:
+        _report(frame)
+
+
+def _set_watches(watches: list[Any]) -> None:
+    """The collector rests while there are any, or the finalisers of unrelated garbage would seem part of a call."""
+    global _collector_was_on
+    if not _watches:
+        _collector_was_on = gc.isenabled()
+    _watches[:] = watches
+    (gc.enable if _collector_was_on and not watches else gc.disable)()
+    if sys.version_info >= (3, 12):
+        if sys.monitoring.get_tool(_TOOL) != __name__:
+            sys.monitoring.use_tool_id(_TOOL, __name__)
+            sys.monitoring.register_callback(_TOOL, sys.monitoring.events.PY_START, _monitor)
+        sys.monitoring.set_events(_TOOL, sys.monitoring.events.PY_START if watches else 0)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = RLock()
+    if _watches:
+        _set_watches([watch for watch in _watches if watch[0] == get_ident()])
 
 
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_resume_collector)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
-def watching(on_start: Callable[[FrameType], None], known: Container[int]) -> Iterator[Callable[[], bool]]:
+def watching(on_start: Callable[[FrameType], None], known: Container[int], trace: Any) -> Iterator[Callable[[], bool]]:
     """Call `on_start` before any code whose id is not known. Gives a test of whether the watch is still on."""
-
-    def watch(frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and id(frame.f_code) not in known:
-            on_start(frame)
-
-    def watch_for_both(*event: Any) -> None:
-        previous(*event)
-        watch(*event)
-
-    # The trace hook is far cheaper, as it need not hear of returns or of C functions; but a debugger may have it.
-    is_taken = sys.gettrace() is not None and sys.getprofile() is None
-    get, put = (sys.getprofile, sys.setprofile) if is_taken else (sys.gettrace, sys.settrace)
-    previous: Any = get()
-    hook = watch_for_both if getattr(previous, "__module__", None) == __name__ else watch
-    pauses = gc.isenabled()  # or the finalisers of unrelated garbage would seem to be part of the call
+    watch = get_ident(), on_start, known
     try:
-        if pauses:
-            _collector_paused.append(True)
-            gc.disable()
-        put(hook)
-        yield lambda: get() is hook
+        with _lock:
+            _set_watches([*_watches, watch])
+        if sys.version_info >= (3, 12):
+            yield lambda: True
+        else:
+            yield from _hooked(trace)
+    finally:
+        with _lock:
+            _set_watches([other for other in _watches if other is not watch])
+
+
+def _hooked(trace: Any) -> Iterator[Callable[[], bool]]:
+    """Python 3.11 has no sys.monitoring. A hook slows every instruction, so it is lifted during built-in ops."""
+    is_taken = sys.gettrace() not in (None, _hook) and sys.getprofile() in (None, _hook)  # as by a debugger
+    get, put = (sys.getprofile, sys.setprofile) if is_taken else (sys.gettrace, sys.settrace)
+    forward, pull = trace.forward, trace.pull
+
+    def lifted(call: Any, op: Any, static: Any) -> Any:
+        is_simple = isinstance(op, Primitive) and not op.custom and (op.kind or not static)  # as a scan is not
+        if not (is_simple and get() is _hook and _is_built_in(op)):
+            return call()
+        try:
+            put(None)
+            return call()
+        finally:
+            put(_hook)
+
+    previous: Any = get()
+    try:
+        trace.forward = lambda op, values, static: lifted(partial(forward, op, values, static), op, static)
+        trace.pull = lambda how, node, g: lifted(lambda: list(pull(how, node, g)), node.op, node.static)
+        put(_hook)
+        yield lambda: get() is _hook
     finally:
         put(previous)
-        if pauses:
-            _resume_collector()
+        del trace.forward, trace.pull
+
+
+@lru_cache(maxsize=1024)
+def _is_built_in(op: Primitive) -> bool:
+    """Whether it can run none of the user's code, as a closure or a wrapper might."""
+    functions = [f for f in (op.forward, op.prepare, *op.rules) if f is not None]
+    return all(type(f) in _BARE and is_unwatched(home_of(f)) and not getattr(f, "__closure__", 0) for f in functions)
 
 
 def can_watch() -> bool:
-    """At a debugger's prompt, Python calls no hooks."""
+    """At a debugger's prompt, Python reports no calls."""
     seen: list[bool] = []
-    with watching(lambda frame: seen.append(True), ()):
-        (lambda: None)()
+    with watching(lambda frame: seen.append(True), (), Hook()):
+        eval("0", {})
         return bool(seen)
