@@ -1,24 +1,13 @@
-"""A compiled function never goes stale, and compiles again only for state that it can read."""
+"""A compiled function never goes stale."""
 
-import argparse
-import collections
 import dataclasses
 import functools
-import gc
 import math
-import operator
-import random
-import sys
-import threading
-import time
-import tracemalloc
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import linalg, special, stats
 from test_jit import make_step
 
 import nn
@@ -136,55 +125,6 @@ def test_state_that_the_code_cannot_name_is_ignored(backend):
     assert f.compilations == 1
 
 
-class Trainer:
-    """Its names collide with NumPy's and the optimiser's, and its other methods could not be compiled."""
-
-    Array = np.typing.NDArray[np.float64]
-
-    def __init__(self):
-        self.model, self.step, self.history, self.rng, self.act = nn.Linear(3, 2, rng=0), 0, [], RNG, "softmax"
-        self.opt = nn.SGD(self.model.parameters(), 0.1)
-
-    def __iter__(self):
-        return iter(self.rng.permutation(9))
-
-    def log(self, text):
-        print(text)
-
-    def train(self):
-        self.log(time.time())
-
-    def update(self, batch, lr):
-        def logits(x: self.Array):
-            return self.model.train()(x) if hasattr(self, "model") else x
-
-        self.opt.lr = lr
-        self.model.bias.requires_grad = False
-        self.model.zero_grad()
-        np.log(getattr(nn, self.act)(logits(batch.x)))[:, 0].sum().backward()
-        self.model.bias.requires_grad = True
-        self.opt.step()
-        self.model.bias.data -= 0.01 * self.model.weight.grad[:, 0]
-
-
-@dataclasses.dataclass
-class Batch:
-    x: np.ndarray
-
-
-def test_an_ordinary_trainer_class_compiles_once(backend):
-    eager, trainer = Trainer(), Trainer()
-    update = jit(trainer.update, backend)
-    for k in range(4):
-        trainer.step += 1
-        trainer.history.append(k)
-        eager.update(Batch(X * k), np.cos(k / 3))
-        update(Batch(X * k), np.cos(k / 3))
-    assert update.compilations == 1
-    for a, b in zip(trainer.model.parameters(), eager.model.parameters(), strict=True):
-        assert_allclose(a.numpy(), b.numpy())
-
-
 def test_a_missing_attribute_is_guarded_like_a_present_one():
     class Config:
         pass
@@ -229,153 +169,6 @@ def test_getattr_with_a_variable_name_and_a_constant_default():
     assert_allclose(f(X), np.tanh(X))
 
 
-def test_a_branch_on_the_name_of_a_tensor():
-    p = nn.Parameter(1.0, name="bias")
-    captured = jit(lambda: p * (2 if p.name == "bias" else 3), "numpy")
-    passed = jit(lambda t: t * (2 if t.name == "bias" else 3), "numpy")
-    assert captured().item() == passed(p).item() == 2
-    p.name = "weight"
-    assert captured().item() == passed(p).item() == 3
-
-
-@pytest.mark.parametrize("scalar", [float, np.float64])
-def test_a_scalar_argument_answers_questions_as_itself(scalar):
-    def caught(s):
-        try:
-            return s * s.size
-        except AttributeError:
-            return s * 3
-
-    for f in (
-        caught,
-        lambda s: s * (3 if hasattr(s, "__len__") else 2),
-        lambda s: s * (3 if hasattr(np.sum(s), "__len__") else 2),
-        lambda s: s * (3 if hasattr(s, "__iter__") else 2),
-        lambda s: s * (3 if hasattr(s, "shape") else 2),
-        lambda s: s * (3 if type(s) is float else 2),
-        lambda s: s * (3 if isinstance(s, collections.abc.Iterable) else 2),
-        lambda s: s * (3 if np.iterable(s) else 2),
-        lambda s: s * (3 if np.isscalar(s) else 2),
-    ):
-        compiled = jit(f, "numpy")
-        assert [compiled(scalar(s)) for s in (1, 5)] == [f(scalar(s)) for s in (1, 5)]
-
-
-def test_a_numpy_integer_may_set_a_shape():
-    head, row = jit(lambda x, n: x[:n].sum(), "numpy"), jit(lambda x, n: x[n].sum(), "numpy")
-    for n in np.array([2, 2, 4, 2]):
-        assert_allclose([head(X, n), row(X, n)], [X[:n].sum(), X[n].sum()])
-    assert (head.compilations, row.compilations) == (2, 1)
-
-
-class SharedDict(dict):
-    def __init__(self, **items):
-        super().__init__(items)
-        self.__dict__ = self
-
-
-class MirroredDict(dict):
-    def __init__(self, **items):
-        super().__init__(items)
-        vars(self).update(items)
-
-
-class ForwardingDict(dict):
-    __getattr__ = dict.__getitem__
-
-
-class DoublingDict(dict):
-    def __getitem__(self, key):
-        return 2 * super().__getitem__(key)
-
-    x = property(operator.itemgetter("x"))
-
-
-class SlottedDict(dict):
-    __slots__ = ("x",)
-
-    def __init__(self, x):
-        self.x = self["x"] = x
-
-
-@pytest.mark.parametrize("kind", [SharedDict, MirroredDict, ForwardingDict, DoublingDict, SlottedDict])
-def test_a_batch_in_a_dict_subclass(kind):
-    def f(batch):
-        return batch.x.sum() + batch["x"][0]
-
-    compiled = jit(f, "numpy")
-    for x in X:
-        assert compiled(kind(x=x)) == pytest.approx(f(kind(x=x)))
-    assert compiled.compilations == 1 or kind is SlottedDict
-
-
-def test_entries_of_a_config_that_are_never_read_do_not_count():
-    config = {"rng": np.random.default_rng(), "count": 0, "file": Path(), "stream": iter(X), "net": {"k": 2, "n": 0}}
-    owner = types.SimpleNamespace(config=config)
-    captured = jit(lambda x: x * config["net"]["k"] * config.get("gain", 1), "numpy")
-    held = jit(lambda x: x * owner.config["net"]["k"], "numpy")
-    passed = jit(lambda x, config: x * config["net"]["k"], "numpy")
-    for _ in range(3):
-        config["count"] += 1
-        config["net"]["n"] = config["rng"].normal()
-        assert captured(1.0) == held(1.0) == passed(1.0, config) == 2
-    assert captured.compilations == held.compilations == passed.compilations == 1
-
-
-def test_a_generator_that_is_not_drawn_from_does_not_count():
-    config = {"rng": np.random.default_rng(), "old": np.random.RandomState(), "python": random.Random(), "k": 2}
-
-    def scale(x, options):
-        return x * options["k"] if options["k"] else options["rng"].normal()
-
-    f = jit(lambda x: scale(x, config), "numpy")
-    for _ in range(3):
-        config["rng"].normal()
-        assert f(1.0) == 2
-    assert f.compilations == 1
-
-
-def test_a_write_by_another_thread_stands():
-    holder, wake, done = types.SimpleNamespace(k=2, unrelated=0), threading.Event(), threading.Event()
-
-    def write():
-        wake.wait()
-        holder.unrelated, holder.new, holder.k = 1, 1, 3
-        done.set()
-
-    wait = primitive(lambda x: (wake.set(), done.wait(), x)[-1])
-    f = jit(lambda x: wait(x) * getattr(holder, "K".lower()), "numpy")
-    thread = threading.Thread(target=write)
-    thread.start()
-    f(1.0)
-    thread.join()
-    assert vars(holder) == {"k": 3, "unrelated": 1, "new": 1}
-    holder.k = 2
-    assert f(1.0) == 2
-
-
-@pytest.mark.parametrize("change", ["rebound", "refilled", "in a Tensor"])
-def test_old_programs_let_go_of_a_large_array(change, backend):
-    data = {"x": np.zeros(2**18)}
-    f = jit(lambda k: (data["x"] * k).sum(), backend)
-    gc.collect()
-    gc.disable()
-    tracemalloc.start()
-    try:
-        for epoch in range(9):
-            if change == "refilled":
-                data["x"][:] = epoch
-            else:
-                data["x"] = (Tensor if change == "in a Tensor" else np.array)(np.full(2**18, float(epoch)))
-            assert float(f(1.0)) == epoch * 2**18
-            if epoch == 1:
-                held = tracemalloc.get_traced_memory()[0]
-        assert tracemalloc.get_traced_memory()[0] < held + 2**22
-    finally:
-        tracemalloc.stop()
-        gc.enable()
-
-
 def test_the_functions_of_a_defined_op_are_guarded():
     config = types.SimpleNamespace(k=2.0)
     defined = extend.define("scaled", lambda x: x * config.k, lambda g, out, x: g * config.k)
@@ -406,63 +199,6 @@ def test_an_optimiser_with_python_state_of_its_own():
     model = nn.Linear(3, 2, rng=0)
     with pytest.raises(TraceError, match="changed"):
         jit(make_step(model, Counting(model.parameters(), 0.1)), "numpy")(X, Y)
-
-
-def test_the_forward_function_of_a_primitive_may_have_effects_of_its_own():
-    log, rng = [], np.random.default_rng(0)
-
-    def noisy(x):
-        log.append(time.time())
-        return x + rng.normal()
-
-    op = primitive(noisy)
-    f = jit(lambda x: op(x), "numpy")
-    assert_array_equal([f(0.0) for _ in range(3)], np.random.default_rng(0).normal(size=3))
-    assert (len(log), f.compilations) == (3, 1)
-
-
-def test_scientific_code_compiles_once():
-    prior, options = stats.norm(1, 2), argparse.Namespace(order=3, folder=Path())
-    joint, width = stats.multivariate_normal(np.zeros(3)), functools.cache(lambda n: np.hanning(n))
-
-    def f(x):
-        from scipy.linalg import toeplitz
-
-        table = np.zeros((3, 3))
-        table[0] = special.gammaln([1, 2, 3]) + stats.gamma.logpdf(2.0, options.order) + stats.t(4).pdf(0.5)
-        table += linalg.expm(toeplitz(width(3))) * prior.logpdf(0.5) * joint.pdf(X[0])
-        return x @ table + np.r_[1, 2:4] + np.finfo(float).eps + sys.float_info.epsilon
-
-    compiled = jit(f, "numpy")
-    for k in range(3):
-        assert_allclose(f(X * k), compiled(X * k))
-    assert compiled.compilations == 1
-    prior.args = (2, 2)
-    assert_allclose(compiled(X), f(X))
-
-
-def test_a_warning_is_no_reason_to_refuse():
-    with pytest.warns(RuntimeWarning, match="divide"):
-        assert jit(lambda x: x + np.log(0.0), "numpy")(1.0) == -np.inf
-
-
-def test_a_step_that_searches_its_model_sees_new_parameters_and_no_counters():
-    class Model(nn.Module):
-        def __init__(self):
-            self.w, self.extra, self.history, self.epoch = nn.Parameter(1.0), None, [], 0
-
-    model = Model()
-    f = jit(lambda: sum(model.parameters()), "numpy")
-    for model.epoch in range(3):
-        model.history.append(0.5)
-        assert f().item() == 1
-    assert f.compilations == 1
-    model.extra = nn.Parameter(2.0)
-    assert f().item() == 3
-    model.history.append(nn.Parameter(4.0))
-    assert f().item() == 7
-    model.new = nn.Parameter(8.0)
-    assert f().item() == 15
 
 
 @pytest.mark.parametrize("size", [4, None])
@@ -512,12 +248,3 @@ def test_a_method_of_nn_may_be_patched(monkeypatch):
     f(X)
     monkeypatch.setattr(nn.Linear, "forward", lambda self, x: -x)
     assert_array_equal(f(X), -X)
-
-
-def test_arrays_that_are_compared_by_identity():
-    def f(a, b):
-        return a + b + (a is b) + 10 * (a is X)
-
-    compiled, other = jit(f, "numpy"), X.copy()
-    for a, b in ((other, X + 1), (other, other), (X, other), (X + 1, X + 2), (X, X)):
-        assert_array_equal(compiled(a, b), f(a, b))

@@ -113,6 +113,7 @@ class Walk:
     def _hold(self, thing: Any, route: Route) -> None:
         keys = self._keys.setdefault(id(thing), [key for key in namespace(thing) if isinstance(key, str)])
         self.holders.append(Holder(thing, route, keys, self.code, self.nn_code))
+        self._follow(self.holders[-1])
 
     def _refuses(self, route: Route, objection: str | None) -> bool:
         """A primitive's forward function may use what it likes, as it is not replayed. But a trace adds a draw."""
