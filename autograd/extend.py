@@ -75,6 +75,8 @@ def remember(tensor: Tensor) -> Callable[[], None]:
 def assign(tensor: Tensor, array: Value) -> None:
     """Give a Tensor new values. It takes over a freshly computed array, which becomes read-only."""
     old = tensor.node.out
+    if not tensor.node.needs_grad and (hook := current().hook) is not None:  # `store` tells of the others
+        hook.updating(tensor.node, array)
     fresh = type(array) is np.ndarray is type(old) and array.base is None
     if fresh and array.dtype is old.dtype and array.shape == old.shape and array.strides == old.strides:
         _lock(array, False)

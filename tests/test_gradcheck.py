@@ -1,11 +1,11 @@
-"""gradcheck finds wrong rules, and only those; detect_nan finds the op that went wrong."""
+"""gradcheck finds wrong rules, and only those."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
 import nn
-from autograd import GradcheckError, Tensor, detect_nan, grad, gradcheck, jit, primitive
+from autograd import GradcheckError, Tensor, gradcheck, jit, no_grad, primitive
 
 X = np.array([0.5, -1.2, 2.0])
 
@@ -84,7 +84,8 @@ def test_a_rule_that_is_right_only_at_first_order():
         (nn.relu, 0.0, r"(?s)at a kink of relu.*from the left.*from the right"),
         (abs, np.r_[np.ones(200), 0], r"(?s)at a kink of absolute.*\[200\]"),
         (lambda x: np.floor(x) + x, 1.0, "jump"),
-        (nn.Dropout(0.5, rng=0), np.ones(30), "random"),
+        (lambda x, rng=np.random.default_rng(0): x * rng.normal(), 1.0, "random"),  # noqa: B008
+        (lambda x: x * x.item(), 2.0, r"lost between ops.*\.item\(\)"),
         (lambda x: x * x.detach(), 2.0, "detach"),
     ],
 )
@@ -134,34 +135,96 @@ def test_nothing_to_check_is_not_a_pass():
         gradcheck(lambda n: n * 2, 3)
 
 
-class TestDetectNan:
-    def test_forward(self, maybe_jit):
-        f = maybe_jit(lambda x: np.log(x - 1) * 2)
-        expected = (
-            r'(?s)log made nan at index \[1\].*which is -0\.5 there.*test_gradcheck.py", line \d+\n.*np\.log\(x - 1\)'
-        )
-        with detect_nan(), pytest.raises(FloatingPointError, match=expected):
-            f(Tensor([2.0, 0.5]))
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: x * (3 if isinstance(x, np.ndarray) else 1), r"result\[0\] is 0.5 and 1.5"),
+        (lambda x: x.sum() + 1e-4 * (type(x) is Tensor), "result is 1.3001 and 1.3"),
+        (lambda x: x[:2] if isinstance(x, np.ndarray) else x, r"shapes are \[\(3,\)\] and \[\(2,\)\]"),
+        (lambda x: x + (np.nan if isinstance(x, np.ndarray) else 0), "0.5 and nan"),
+    ],
+)
+def test_the_value_must_be_that_on_plain_arrays(f, message):
+    with pytest.raises(GradcheckError, match=f"on Tensors and another on plain arrays.*{message}"):
+        gradcheck(f, X)
 
-    def test_backward_points_at_the_forward_line(self):
-        x = Tensor([4.0, 0.0], requires_grad=True)
-        with detect_nan():
-            y = np.sqrt(x)
-            with pytest.raises(FloatingPointError, match=r"(?s)backward pass of sqrt.*made inf.*y = np\.sqrt\(x\)"):
-                y.sum().backward()
-        assert x.grad is None
 
-    def test_a_mask_may_pass_through_but_not_turn_into_nan(self):
-        x = Tensor([0.0, 0.0], requires_grad=True)
-        with detect_nan():
-            masked = x + [0, -np.inf]  # noqa: RUF005
-            nn.cross_entropy(masked, 0).backward()
-            with pytest.raises(FloatingPointError, match="multiply made nan"):
-                masked * 0
-            with pytest.raises(FloatingPointError, match=r"exp made inf at index \[0\]"):
-                np.exp(masked + 1000)
-        assert x.grad.tolist() == [0, 0]
+def test_a_function_may_need_tensors_and_may_log():
+    log = []
 
-    def test_sound_code_is_unchanged_at_second_order(self):
-        with detect_nan():
-            assert grad(grad(lambda x: np.where(x > 0, np.sqrt(x), x**3)))(0.0) == 0
+    def f(x):
+        y = np.sum(x * x) + 0 * x.detach().sum()
+        log.append((y.item(), x.tolist()))
+        return y
+
+    assert gradcheck(f, X, order=2) and log[0] == (np.sum(X * X), X.tolist())
+
+
+def test_arguments_that_are_written_to_are_left_as_they_were():
+    def f(x, t, counts):
+        x *= 3
+        t[0] += x[1]
+        counts += 1
+        return x * t * counts
+
+    x, t, counts = X.copy(), Tensor(X, True), np.arange(3)
+    assert gradcheck(f, x, t, counts, order=2)
+    assert_equal((x, t.numpy(), t.grad, counts), (X, X, None, [0, 1, 2]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_running_statistics_and_dropout_start_afresh_at_each_call(dtype):
+    def make():
+        return nn.Sequential(nn.Linear(3, 4, rng=0, dtype=dtype), nn.BatchNorm(4, dtype=dtype), nn.Dropout(rng=0))
+
+    model, twin, x = make(), make(), np.random.default_rng(0).normal(size=(5, 3))
+    assert gradcheck(model, x)
+    with pytest.raises(GradcheckError):
+        gradcheck(lambda x: model(x) * x.detach().sum(), x)
+    assert_equal(model.state_dict(), twin.state_dict())
+    assert_equal(model(x).numpy(), twin(x).numpy())
+
+
+def test_captured_views_results_and_buffers():
+    w, buffer = Tensor(X, True, dtype=np.float32, name="w"), Tensor(np.zeros(3))
+    head, earlier, lent = w[:2], w * 2, buffer.data
+    head.sum().backward()
+
+    def f(x):
+        buffer[:] += x
+        return (head**2).sum() + earlier * w * buffer
+
+    assert "w  " in str(gradcheck(f, X, order=2)) and "w  " in str(gradcheck(lambda: head[::-1] ** 3))
+    assert head.dtype == np.float32 and not buffer.requires_grad and buffer.data is lent
+    assert_equal((head.grad, w.grad, lent), ([1, 1], [1, 1, 0], [0, 0, 0]))
+    with no_grad():
+        w[0] = 7
+    assert head[0].item() == 7
+
+
+Z = np.array([0.5 + 1j, -1.2 + 0.3j])
+
+
+@pytest.mark.parametrize("z", [Z, Z.astype(np.complex64), 1 + 2j])
+def test_complex_arguments_and_parameters(z):
+    w = Tensor(z, True, name="w")
+    report = gradcheck(lambda z: (np.sin(z * w), abs(z), z.imag), z, order=2)
+    assert [row[0] for row in report.rows[1:]] == ["z", "w", "z", "w"]
+    with pytest.raises(GradcheckError, match=r"at z(\[.\])?\.imag"):
+        gradcheck(lambda z: z.real + z.detach().imag, z)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda g, out, z: g * np.conj(np.cos(z)),
+        lambda g, out, z: np.conj(g) * np.cos(z),
+        lambda g, out, z: np.conj(g * np.cos(z)),
+    ],
+)
+def test_a_wrong_conjugate_is_named(rule):
+    with pytest.raises(GradcheckError, match=r"(?s)the rule of sine is wrong.*conjugate"):
+        gradcheck(primitive(np.sin, rule, name="sine"), Z)
+    with pytest.raises(GradcheckError, match="the rule of sine is wrong") as caught:
+        gradcheck(primitive(np.sin, lambda *args: 2 * rule(*args), name="sine"), Z)
+    assert "conjugate" not in str(caught.value)

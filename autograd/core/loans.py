@@ -9,6 +9,7 @@ from .arrays import same_bits, snapshot
 from .dispatch import Operand, Value
 from .graph import Node
 from .handle import Handle
+from .mode import current
 from .parts import IDENTITY
 from .views import Changes, View
 
@@ -48,6 +49,8 @@ def edit(tensor: Handle, value: Value) -> None:
     if isinstance(value, np.ndarray) != isinstance(node.out, np.ndarray):
         value = value[...] if isinstance(node.out, np.ndarray) else value[()]
     if not node.edges:
+        if node.needs_grad and (hook := current().hook) is not None:
+            hook.updating(node, value)
         node.out = value
     else:
         tensor.node = Node(value, IDENTITY, [node.out], {}, [(0, node)])

@@ -44,6 +44,11 @@ class Hook:
         if self.outer is not None:
             self.outer.writing(target)
 
+    def updating(self, leaf: Node, value: Value) -> None:
+        """A parameter, or what an optimiser keeps beside it, is about to take new values."""
+        if self.outer is not None:
+            self.outer.updating(leaf, value)
+
     def recorded(self, node: Node) -> None:
         """An op on Tensors has made this Node."""
         if self.outer is not None:

@@ -243,6 +243,8 @@ class Tensor(Handle):
     def _become(self, other: Handle) -> None:
         old, new = self.node, other.node
         if old.op is None and not new.needs_grad:  # a leaf keeps its Node, where older graphs will leave its gradient
+            if old.needs_grad and (hook := current().hook) is not None:
+                hook.updating(old, new.out)
             old.out = new.out
         else:
             self.node, new.name = new, old.name

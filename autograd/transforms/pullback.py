@@ -108,7 +108,9 @@ class Pullback:
 
         def within(node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
             if not (edges := [edge for edge in node.edges if edge[1] in self.between]):
-                return ()
+                end = altered(node, node.out, (), ())
+                end.op = None  # it passes nothing on, and the hooks see its gradient all the same
+                return pull(end, g)
             node = lifted(node) if record else node
             return pull(altered(node, node.out, node.values, edges), g)
 

@@ -1,0 +1,88 @@
+"""Calling the function under test again and again: in double precision, from one state, and leaving no mark."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.caller import argument_names
+from ..core.dispatch import Value
+from ..core.graph import Node, now
+from ..core.handle import node_of, value_of
+from ..core.mode import H, Hook, using
+from ..core.tensor import Tensor
+from ..core.views import View, base_of
+from ..transforms.tree import paths
+
+RANDOM = "the function is random, or keeps state: two calls gave different results. Seed its generator inside it"
+
+
+class Undo(Hook):
+    """Notes how each Tensor from before its time stands when it is first touched."""
+
+    def __init__(self) -> None:
+        self._start = now()
+        self.tensors: dict[Tensor, Callable[[], None]] = {}  # each with the way to put it back
+
+    def stand_in(self, tensor: H) -> H:
+        tensor = super().stand_in(tensor)  # an enclosing Undo must see it first
+        for x in (base_of(tensor), tensor):
+            if isinstance(x, Tensor) and x.node.order < self._start and x not in self.tensors:
+                self._keep(x)
+        return tensor
+
+    def _keep(self, x: Tensor) -> None:
+        if x.pending is not None:
+            with using(unhooked=True):
+                node_of(x)
+        node, pending, out, grad = x.node, x.pending, x.node.out, x.node.grad
+
+        def put_back() -> None:
+            x.node, x.pending, node.out, node.grad = node, pending, out, grad
+
+        self.tensors[x] = put_back
+        x.pending = replace(pending) if isinstance(pending, View) else None  # an array that is lent out stays apart
+
+
+@contextmanager
+def undone() -> Iterator[Undo]:
+    """Whatever the block does to Tensors from outside, such as running statistics, is taken back at its end."""
+    undo = Undo()
+    try:
+        with using(hook=undo):
+            yield undo
+    finally:
+        for put_back in reversed(undo.tensors.values()):
+            put_back()
+
+
+def widen_all(tensors: list[Tensor]) -> list[Node]:
+    """Point the float Tensors at leaves in double precision. Gives those that stand for parameters, oldest first."""
+    parameters = []
+    for x in sorted(tensors, key=lambda x: x.node.order):
+        if x.pending is None and hasattr(x.node.out, "dtype") and is_inexact(x):  # neither a view nor a Scalar's cell
+            old, x.node = x.node, Node(widened(x))
+            x.node.name, x.node.needs_grad = old.name, old.needs_grad and old.op is None
+            parameters += [x.node] if x.node.needs_grad else []
+    for x in tensors:
+        node_of(x)  # views follow their bases
+    return parameters
+
+
+def is_inexact(x: object) -> bool:
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind != "O":  # which may hold text, say
+        return x.dtype.kind in "fc"
+    return isinstance(x, float | complex) or (hasattr(x, "__array__") and value_of(x).dtype.kind in "fc")
+
+
+def widened(x: object) -> Value:
+    """A copy in float64 or complex128. A number stays a scalar."""
+    value = value_of(x)
+    wide = np.array(value, np.result_type(value, np.float64), order="C")
+    return wide[()] if np.isscalar(value if isinstance(x, Tensor) else x) else wide
+
+
+def names_of(f: Callable[..., object], args: tuple[object, ...]) -> list[str]:
+    """How to write each leaf of the arguments."""
+    return [path for name, x in zip(argument_names(f, len(args)), args, strict=True) for path in paths(x, name)]
