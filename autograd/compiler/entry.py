@@ -11,9 +11,9 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from . import MISS, source
+from .arguments import Arguments
 from .boundary import Boundary
 from .doubles import OuterTrace
-from .guards.arguments import Arguments
 from .guards.state import State
 from .program import prune, separate_outputs
 

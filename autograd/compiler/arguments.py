@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.caller import argument_names
-from ...core.tensor import Tensor
-from ..boundary import Boundary
-from .holders import namespace
-from .mentions import Mentions, Name
-from .slots import is_value, still_gives
-from .state import State
+from ..core.caller import argument_names
+from ..core.tensor import Tensor
+from .boundary import Boundary
+from .guards.holders import namespace
+from .guards.mentions import Mentions, Name
+from .guards.slots import is_value, still_gives
+from .guards.state import State
 
 _PROTOCOLS = ("Sized", "Iterable", "Container", "Collection")  # which a stand-in has, even for a scalar
 
