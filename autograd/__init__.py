@@ -3,6 +3,7 @@
 import sys
 
 from . import ops as ops
+from .compiler.batched import hessian, jacobian, scan, vmap
 from .compiler.explain import explain
 from .compiler.jit import jit
 from .core.mode import TraceError, no_grad
@@ -11,7 +12,7 @@ from .inspection.gradcheck import GradcheckError, gradcheck
 from .inspection.nan import detect_nan
 from .inspection.picture import draw
 from .transforms.custom import primitive
-from .transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .transforms.derivatives import grad, jvp, value_and_grad, vjp
 
 # Pickles from release 0.1 name the modules that these were in.
 sys.modules |= {f"{__name__}.tensor": sys.modules[Tensor.__module__], f"{__name__}.jit": sys.modules[jit.__module__]}
@@ -31,6 +32,8 @@ __all__ = [
     "jvp",
     "no_grad",
     "primitive",
+    "scan",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

@@ -53,14 +53,29 @@ def _softmax_forward(x: Value, axis: int) -> Value:
     return e / total(e, axis, keepdims=True)
 
 
+def whole_rows(live: Value, *operands: Value, axis: int = -1, **static: object) -> list[Any]:
+    """For an op that mixes the elements along one axis: they all count if any of their results does."""
+    return [live.any(axis, keepdims=True)]
+
+
 _sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
 _relu = define(
     "relu", lambda x: np.maximum(x, constant(0.0, x)), lambda g, out, x: g * (x > constant(0.0, x)), kind="elementwise"
 )
 _gelu = define("gelu", lambda x, clipped, gate: x * gate, _gelu_rule, prepare=_gelu_gate, kind="elementwise")
-_softmax = define("softmax", _softmax_forward, lambda g, p, x, axis: p * (g - total(g * p, axis, keepdims=True)))
+_softmax = define(
+    "softmax",
+    _softmax_forward,
+    lambda g, p, x, axis: p * (g - total(g * p, axis, keepdims=True)),
+    reach=whole_rows,
+    smooth=True,
+)
 _log_softmax = define(
-    "log_softmax", log_probabilities, lambda g, out, x, axis: g - np.exp(out) * total(g, axis, keepdims=True)
+    "log_softmax",
+    log_probabilities,
+    lambda g, out, x, axis: g - np.exp(out) * total(g, axis, keepdims=True),
+    reach=whole_rows,
+    smooth=True,
 )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from autograd import Tensor
 from autograd.extend import Random, Value, assign, check, define, generator, total, value
 
-from .activations import Output, floats
+from .activations import Output, floats, whole_rows
 from .module import Module, Parameter, watcher
 
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
@@ -22,12 +22,20 @@ def _linear_forward(x: Value, weight: Value, bias: Value | None = None) -> Value
     return u if bias is None else u + bias
 
 
+def _linear_reach(live: Value, x: Value, *parameters: Value) -> list[Any]:
+    units = live if x.ndim == 1 else live.any(0)
+    return [live.any(-1, keepdims=True), units[:, None], units]
+
+
 _linear = define(
     "linear",
     _linear_forward,
     lambda delta, u, x, weight, bias=None: weight.T.dot(delta) if x.ndim == 1 else delta.dot(weight),
     lambda delta, u, x, weight, bias=None: delta[:, None] * x if x.ndim == 1 else delta.T.dot(x),
     lambda delta, u, x, weight, bias: delta if x.ndim == 1 else total(delta, 0),
+    kind="product",
+    reach=_linear_reach,
+    smooth=True,
 )
 
 
@@ -126,6 +134,8 @@ _standardise = define(
     lambda x, centred, scale, eps: centred * scale,
     lambda g, out, x, centred, scale, eps: (g - _row_mean(g) - out * _row_mean(g * out)) * scale,
     prepare=_centre,
+    reach=whole_rows,
+    smooth=True,
 )
 
 

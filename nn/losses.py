@@ -61,6 +61,8 @@ _cross_entropy = define(
     _cross_entropy_rule,
     lambda g, out, logits, t, log_p, rows: -log_p * _per_row(g, rows),
     prepare=lambda logits, t, rows: (log_probabilities(logits),),
+    reach=lambda live, logits, t, log_p, rows: [live[..., None]] * 2,
+    smooth=True,
 )
 
 

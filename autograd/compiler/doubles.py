@@ -81,6 +81,7 @@ class Double:
 class OuterTrace(Trace):
     def __init__(self, inline_custom: bool = False) -> None:
         super().__init__(inline_custom)
+        self.can_start_again = not inline_custom
         self.doubles: dict[int, Double] = {}
         self._views: dict[int, tuple[Tensor, Tensor]] = {}  # each with the same view of its base's double
         self._start = 0

@@ -74,6 +74,8 @@ class Explanation(Writer):
         self.name_results(root)
         found = {}
         for node, g in sweep({root: np.ones(root.out.shape, root.out.dtype)}, engine_pull()):
+            if isinstance(node.out, tuple):  # a scan, whose results each have a Node of their own
+                continue
             found[node] = var = self.var(summed(g))
             if var.name is None and var.op is not None and (name := self.var(node.out).name):
                 var.name = f"d_{name}"
@@ -110,7 +112,7 @@ class Explanation(Writer):
 
     def name_results(self, root: Node) -> None:
         """A result takes the user's name, or its op's; what an op prepares takes the name in the op's own code."""
-        nodes = [node for node in ancestry([root]) if node.edges]
+        nodes = [node for node in ancestry([root]) if node.edges and not isinstance(node.out, tuple)]
         for node in nodes:
             if node.name and (var := self.var(node.out)).op is not None:
                 var.name = _symbol(node.name)
@@ -178,9 +180,13 @@ class Explanation(Writer):
         lines += ["", f"return {value}, ({', '.join(gradients)}{',' * (len(gradients) == 1)})"]
 
         body = "\n".join(f"    {line}".rstrip() for line in [*described, *lines])
-        called = {node.id for node in ast.walk(ast.parse(f"def f():\n{body}")) if isinstance(node, ast.Name)}
+        called = {
+            node.id
+            for node in ast.walk(ast.parse("\n".join([*self.definitions, "def f():", body])))
+            if isinstance(node, ast.Name)
+        }
         helpers = [_helper_source(function) for name, function in HELPERS.items() if name in called]
-        parts = ["import numpy as np" + "".join(f"\n\n{line}" for line in self.constants), *helpers]
+        parts = ["import numpy as np" + "".join(f"\n\n{line}" for line in self.constants), *helpers, *self.definitions]
         return "\n\n\n".join([*parts, f"def value_and_grad({', '.join(signature)}):\n{body}"]) + "\n"
 
 

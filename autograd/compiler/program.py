@@ -16,6 +16,9 @@ from ..ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE, WINDOWS
 
 ITEM = Primitive("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
 EXPECT = Primitive("expect", lambda x, value: None)  # stops the program unless x has the traced value
+# A loop over the program `body`, whose inputs are `carries` values, a row each of `sliced` arrays, and the rest. Its
+# outputs are the new carries and the ys. The results are the last carries and the stacked ys.
+SCAN = Primitive("scan", lambda *operands, run, **static: run(*operands), source="")
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -18,7 +18,7 @@ from ..core.dispatch import FUNCTIONS
 from ..core.registry import HELPERS
 from ..ops.products import MATMUL
 from ..ops.reduce import SUM
-from .program import EXPECT, Program, Var
+from .program import EXPECT, SCAN, Program, Var
 
 _LONGEST_INLINED = 60  # characters; a longer expression gets a line and a name of its own
 _ARITHMETIC = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum)}
@@ -57,6 +57,7 @@ class Writer:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {"np": np, **HELPERS}
         self.text: dict[Var, str] = {}
+        self.definitions: list[str] = []  # functions that the statements call
         self._taken = {*self.namespace, *keyword.kwlist, *vars(builtins)}
         self._counts: Counter[str] = Counter()
 
@@ -92,11 +93,31 @@ class Writer:
     def expression(self, var: Var) -> str:
         op, args = var.op, [self.operand(arg) for arg in var.args]
         assert op is not None
+        if op is SCAN:
+            return f"{self._loop(**var.static)}({', '.join(args)})"
         if op.custom:
             return f"{self.bind(_checked(var), op.name)}({', '.join(args)})"
         if callable(op.source):
             return op.source(*args, **var.static)
         return str(op.source).format(*args, **{key: literal(value) for key, value in var.static.items()})
+
+    def _loop(self, body: Program, carries: int, sliced: int, length: int, reverse: bool, **_: object) -> str:
+        """Define a function that runs a scan, and give its name."""
+        name, i = self.fresh("scan"), self.fresh("i")
+        inputs = [self.name(x) for x in body.inputs]
+        arrays = {row: self.fresh(f"all_{row}") for row in inputs[carries : carries + sliced]}
+        stacks = [(self.fresh("ys"), y) for y in body.outputs[carries:]]
+        step = [f"{row} = {array}[{i}]" for row, array in arrays.items()]
+        step += self.lines(body.body, body.outputs).values()
+        step += [f"{stack}[{i}] = {self.operand(y)}" for stack, y in stacks]
+        step += [f"[{', '.join(inputs[:carries])}] = [{', '.join(map(self.operand, body.outputs[:carries]))}]"]
+        lines = [f"def {name}({', '.join(arrays.get(x, x) for x in inputs)}):"]
+        lines += [f"{stack} = np.empty({(length, *y.shape)}, {literal(y.dtype)})" for stack, y in stacks]
+        lines += [f"for {i} in {f'reversed(range({length}))' if reverse else f'range({length})'}:"]
+        lines += [f"    {line}" for line in step]
+        lines += [f"return [{', '.join([*inputs[:carries], *(stack for stack, _ in stacks)])}]"]
+        self.definitions.append("\n    ".join(lines))
+        return name
 
     def check(self, var: Var) -> str:
         x, value = self.operand(var.args[0]), var.static["value"]
@@ -120,7 +141,7 @@ class Writer:
 
     def function(self, program: Program, lines: Sequence[str], results: str) -> tuple[Callable[..., Any], str]:
         head = f"def program({', '.join(self.text[var] for var in program.inputs)}):"
-        source = "\n    ".join([head, *lines, f"return {results}"]) + "\n"
+        source = "\n\n\n".join([*self.definitions, "\n    ".join([head, *lines, f"return {results}"])]) + "\n"
         return define_function(source, "program", self.namespace), source
 
 

@@ -21,10 +21,12 @@ from ..core.primitive import Primitive
 from ..core.views import layout_of
 from ..ops.reduce import NONZERO, SUM
 from ..ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE
-from .program import EXPECT, ITEM, Var
+from .program import EXPECT, ITEM, SCAN, Var
 from .traced import Traced
 
 R = TypeVar("R")
+
+MAX_OPS = 1_000_000
 
 _MULTIPLY, _DIVIDE = FUNCTIONS[np.multiply], FUNCTIONS[np.divide]
 _HASHED_UP_TO = 4096  # elements of a constant; equal larger ones already share one snapshot
@@ -80,7 +82,9 @@ class Trace(Tracer):
     def take(self, value: Any) -> Traced:
         """Any value as a stand-in of this trace."""
         if type(value) is Traced:
-            return value if value.pending is None else value.settled()
+            if value.settled().owner is not self:
+                self.refuse("a value from inside vmap or scan was kept and used outside", "Return it instead")
+            return value
         if type(value) not in NUMBERS:
             value = snapshot(value)[...] if type(value) is np.ndarray and not value.ndim else snapshot(value)
         return Traced(self, self._constant(value), value)
@@ -128,7 +132,7 @@ class Trace(Tracer):
         if not opaque and Traced not in map(type, values):
             return op.forward(*values, **static)
         if not opaque and op.source is None:  # made of other ops: step inside
-            result = op.forward(*[x if type(x) in NUMBERS else self.take(x) for x in values], **static)
+            result = op.forward(*[self.take(x) if _is_array(x) else x for x in values], **static)
             return result.copy("K") if type(result) is Traced else result  # which may be an operand, or a view of one
         operands = [self.take(value) for value in values]
         if op.kind != "elementwise" and op is not CAST and not opaque:
@@ -148,7 +152,7 @@ class Trace(Tracer):
             self._reshaped |= {_memory_of(example), _memory_of(operands[0].example)}
         if isinstance(example, tuple):
             whole = self._add(op, args, static, None)
-            return tuple(Traced(self, self._add(ITEM, [whole], {"k": k}, x), x, self) for k, x in enumerate(example))
+            return tuple(Traced(self, self._add(ITEM, [whole], {"k": k}, x), x) for k, x in enumerate(example))
         traced = Traced(self, self._simplest(op, args, static, example), example)
         return self.pin(traced) if traced.variable.weak and type(example) is not float else traced
 
@@ -174,11 +178,16 @@ class Trace(Tracer):
         return self._add(op, args, static, example)
 
     def _add(self, op: Primitive, args: list[Var], static: Static, example: Any) -> Var:
-        key = object() if op.custom else (op, *args, repr(static) if static else None)
+        key = object() if op.custom or op is SCAN else (op, *args, repr(static) if static else None)
         var = self._known.get(key)
         if var is None:
             var = self._known[key] = _like(example, op=op, args=tuple(args), static=static)
             self.body.append(var)
+            if len(self.body) > MAX_OPS:
+                self.refuse(
+                    f"the function runs more than {MAX_OPS:,} operations, since a trace unrolls every Python loop",
+                    "Write the long loop with autograd.scan, whose body is traced once",
+                )
         return var
 
 
@@ -190,8 +199,12 @@ def _like(example: Any, **fields: Any) -> Var:
     return Var(example.shape, example.dtype, **fields)
 
 
+def _is_array(x: object) -> bool:
+    return issubclass(type(x), np.ndarray | np.generic)
+
+
 def _is_plain(x: Any) -> bool:
-    return issubclass(type(x), np.ndarray | np.generic) and x.dtype.kind in "fc"
+    return _is_array(x) and x.dtype.kind in "fc"
 
 
 def _memory_of(array: Any) -> int:

@@ -62,6 +62,8 @@ class Hook:
 class Tracer(Hook):
     """A hook under which values may be stand-ins, whose numbers change from call to call."""
 
+    can_start_again = False  # whether a call that fails a check is traced anew, and may then go another way
+
     def refuse(self, what: str, cure: str) -> NoReturn:
         raise NotImplementedError
 

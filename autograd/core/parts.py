@@ -143,7 +143,7 @@ def selected(operand: Value, live: Value, g: Value) -> Part:
     return Part(operand, Piece(np.where(live, g, g.dtype.type(0)), live=live))
 
 
-IDENTITY = define("copy", lambda x: x, lambda g, out, x: g, kind="moves", smooth=True)
+IDENTITY = define("copy", lambda x: x, lambda g, out, x: g, kind="moves")
 INDEX = define(
     "index",
     lambda x, *arrays, template: x[fill(template, arrays)],

@@ -82,6 +82,9 @@ class Tensor(Handle):
         for node, g in sweep({root: seed}, engine_pull()):
             if node.needs_grad:
                 gradients.append((node, summed(g) if node.op or node.grad is None else node.grad + summed(g)))
+        if (hook := current().hook) is not None:
+            for node, _ in gradients:
+                hook.writing(tensor_on(node))
         for node, g in gradients:  # only now, so that an error on the way leaves no half-summed gradient
             node.grad = g
 
@@ -287,7 +290,9 @@ def stored(data: Any) -> Value:
 
 def store(tensor: Tensor, value: Value) -> None:
     """Give a Tensor new values of its own shape and dtype, which nobody will write to."""
-    here = tensor._here()
+    here = tensor
+    if (hook := current().hook) is not None:
+        hook.writing(here := hook.stand_in(tensor))
     if isinstance(here.pending, View):
         here.data[...] = value
         return

@@ -1,4 +1,4 @@
-"""Derivatives of functions: grad, value_and_grad, vjp, jvp, jacobian and hessian.
+"""Derivatives of functions: grad, value_and_grad, vjp and jvp.
 
 Arguments are numbers, arrays and Tensors, or lists, tuples and dicts of them. The transforms nest in any
 order and leave every `.grad` alone. They return Tensors when, while recording, the result depends on a
@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import snapshot
-from ..core.complex import COMPLEX, check_real
-from ..core.dispatch import Value
+from ..core.complex import check_real
 from ..core.graph import Node
 from ..core.handle import node_of
 from ..core.tensor import Tensor, wrap
@@ -23,10 +22,8 @@ from .tree import leaves, leaves_like, rebuild, tree_map
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
-MAX_JACOBIAN_BYTES = 2**32
 
-
-class _Call:
+class Call:
     """One recorded call of `f`, with fresh variables for the arguments at `argnums`."""
 
     def __init__(self, f: Function, args: Sequence[Any], kwargs: Any, argnums: Argnums, has_aux: bool = False) -> None:
@@ -62,7 +59,7 @@ class _Call:
         return tree_map(lambda x: publish(x, record), self.result)
 
 
-def _check_function(f: Any, argnums: Any) -> None:
+def check_function(f: Any, argnums: Any) -> None:
     positions = argnums if isinstance(argnums, (tuple, list, range)) else [argnums]
     if not callable(f) or not all(isinstance(k, (int, np.integer)) for k in positions):
         raise TypeError("a transform takes a function and gives a function, as in grad(f)(x); argnums holds positions")
@@ -82,11 +79,11 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     With `has_aux`, `f` returns `(value, aux)` and the result is `((value, aux), gradient)`.
     """
 
-    _check_function(f, argnums)
+    check_function(f, argnums)
 
     @wraps(f, updated=())
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
-        call = _Call(f, args, kwargs, argnums, has_aux)
+        call = Call(f, args, kwargs, argnums, has_aux)
         out = call.result
         if not isinstance(out, Node) or out.out.size != 1:
             found = f"shape {out.out.shape}" if isinstance(out, Node) else f"a {type(out).__name__}"
@@ -123,7 +120,7 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
 
 def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*args)`, and a pullback from a gradient of that result to a tuple of one for each argument."""
-    call = _Call(f, args, {}, range(len(args)))
+    call = Call(f, args, {}, range(len(args)))
 
     def pullback(g: Any) -> Any:
         seeds = leaves_like(call.result, g, "the incoming gradient")
@@ -136,78 +133,7 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     """`f(*args)`, and its derivative in the direction of `tangents`, one for each argument."""
     if not isinstance(args, (tuple, list)):
         raise TypeError("jvp takes tuples of arguments and of tangents: jvp(f, (x,), (v,))")
-    call = _Call(f, args, {}, range(len(args)))
+    call = Call(f, args, {}, range(len(args)))
     seeds = leaves_like(call.inputs, tangents, "tangents")
     record = call.pullback.records(seeds)
-    return call.value(record), rebuild(call.result, call.pullback.transposed()(seeds, record))
-
-
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """Make a function that gives all first derivatives of `f`: the output's shape, then the input's."""
-
-    _check_function(f, argnums)
-
-    @wraps(f, updated=())
-    def all_derivatives(*args: Any, **kwargs: Any) -> Any:
-        call = _Call(f, args, kwargs, argnums)
-        pullback, record = call.pullback, call.pullback.records()
-        if any(x.out.dtype.kind == "c" for x in pullback.variables):
-            raise TypeError(
-                "jacobian and hessian need real arguments. Pass the real and imaginary parts, and join them inside "
-                "as x + 1j * y; or use jvp or vjp"
-            )
-        n_in, n_out = (sum(x.out.size for x in side) for side in (pullback.variables, pullback.outputs))
-        size = n_out * sum(x.out.size * x.out.dtype.itemsize for x in pullback.variables)
-        if size > MAX_JACOBIAN_BYTES:
-            raise MemoryError(
-                f"a Jacobian or Hessian of {n_out:,} by {n_in:,} takes {size / 2**30:,.1f} GiB, and the limit is "
-                f"{MAX_JACOBIAN_BYTES >> 30} GiB. Use jvp or vjp for its product with a vector: "
-                "jvp(grad(f), (x,), (v,)) is a Hessian-vector product"
-            )
-        if 0 < 3 * n_in < n_out and not any(
-            x.op and x.op.custom for x in pullback.between
-        ):  # a custom rule may serve first order only
-            columns = _blocks(pullback.transposed(), record)
-            blocks = [
-                [
-                    np.moveaxis(column[k], range(x.ndim), range(-x.ndim, 0)).astype(_dtype_of_block(column[k], x))
-                    for x, column in zip([x.out for x in pullback.variables], columns, strict=True)
-                ]
-                for k in range(len(pullback.outputs))
-            ]
-        else:
-            blocks = _blocks(pullback, record)
-        return rebuild(call.result, [rebuild(call.inputs, row) for row in blocks])
-
-    return all_derivatives
-
-
-def _dtype_of_block(block: Value, x: Value) -> np.dtype[Any]:
-    """The argument's precision, and complex if the result is."""
-    return np.result_type(x.dtype, 1j) if block.dtype.kind == "c" else x.dtype
-
-
-def _blocks(pullback: Pullback, record: bool) -> list[list[Value]]:
-    """For each output and each variable, the derivatives of one by the other: a sweep for each element."""
-    blocks = []
-    variables = [x.out for x in pullback.variables]
-    for k, output in enumerate(x.out for x in pullback.outputs):
-        rows = []
-        seeds: list[Any] = [None] * len(pullback.outputs)
-        for element in range(output.size):
-            seeds[k] = np.eye(1, output.size, element).reshape(output.shape)
-            rows.append(pullback(seeds, record))
-            if output.dtype.kind == "c":  # that was the real part's row
-                seeds[k] = seeds[k] * 1j
-                rows[-1] = [*map(COMPLEX, rows[-1], pullback(seeds, record))]
-        stacks = [
-            np.stack([row[j] for row in rows]) if rows else publish(np.zeros(0, x.dtype), record)
-            for j, x in enumerate(variables)
-        ]
-        blocks.append([s.reshape(output.shape + x.shape)[()] for s, x in zip(stacks, variables, strict=True)])
-    return blocks
-
-
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
-    """Make a function that gives all second derivatives of `f`: the output's shape, then the input's twice."""
-    return jacobian(jacobian(f, argnums), argnums)
+    return call.value(record), rebuild(call.result, call.pullback.transposed(record)(seeds, record))

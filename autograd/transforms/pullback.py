@@ -1,5 +1,6 @@
 """The backward pass from chosen outputs to chosen variables, which is all that the transforms need."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -58,19 +59,22 @@ def operands_of(node: Node) -> Sequence[Value]:
     return node.values[: len(node.op.rules)] if node.op and node.op.prepare else node.values
 
 
-def lifted(node: Node) -> Node:
-    """The Node with Tensors for its values, so that its rules record a graph too."""
+def as_it_was(node: Node, value: Value) -> Tensor:
+    """A Tensor with a value that the Node had, whose gradient goes to it. An optimiser may have changed a leaf since."""
+    return tensor_on(node if node.out is value else copy_of(node, value))
 
-    def as_it_was(node: Node, value: Value) -> Tensor:
-        return tensor_on(node if node.out is value else copy_of(node, value))
 
+def lifted(node: Node, linked: bool) -> Node:
+    """The Node with Tensors for its values, so that its rules record a graph too. If not `linked` they are constants."""
     assert node.op is not None
-    values: list[Any] = [wrap(x) if type(x) is np.ndarray and x.dtype.kind in "fc" else x for x in operands_of(node)]
-    for i, parent in node.edges:
-        values[i] = as_it_was(parent, node.values[i])
-    if node.op.prepare is not None:
-        values += node.op.prepare(*values, **node.static)
-    out: Any = tensor_on(node)
+    values: list[Any] = [wrap(x) if type(x) is np.ndarray and x.dtype.kind in "fc" else x for x in node.values]
+    if linked:
+        for i, parent in node.edges:
+            values[i] = as_it_was(parent, node.values[i])
+        if node.op.prepare is not None:
+            count = len(operands_of(node))
+            values[count:] = node.op.prepare(*values[:count], **node.static)
+    out: Any = tensor_on(node) if linked else wrap(node.out)
     return altered(node, out, values)
 
 
@@ -82,6 +86,7 @@ class Pullback:
         self.since = min([node.order for node in variables], default=0)
         self.ancestors = ancestry([*outputs, *extra], self.since)
         ends = [x for x in self.ancestors if x.needs_grad and (not x.edges or x.order < self.since)]
+        self.links = True  # whether a recorded pass can be differentiated by the values too, and not only by the seeds
         self.leads_elsewhere = bool(ends)
         # Whether the outputs, or the `extra` ones, depend on a Tensor that needs a gradient further out.
         self.is_nested = any(node.op is not LOST for node in ends)
@@ -111,7 +116,7 @@ class Pullback:
                 end = altered(node, node.out, (), ())
                 end.op = None  # it passes nothing on, and the hooks see its gradient all the same
                 return pull(end, g)
-            node = lifted(node) if record else node
+            node = lifted(node, self.links) if record else node
             return pull(altered(node, node.out, node.values, edges), g)
 
         return within
@@ -140,12 +145,14 @@ class Pullback:
                 found[node] = summed(g)
         return [publish(np.zeros(x.out.shape, x.out.dtype) if g is None else g, record) for x, g in found.items()]
 
-    def transposed(self) -> "Pullback":
+    def transposed(self, record: bool) -> "Pullback":
         """The forward-mode derivative. A pullback is linear in its seeds, so its own pullback is that."""
         seeds = [variable(np.ones(node.out.shape, node.out.dtype)) for node in self.outputs]
         nodes = [seed.node for seed in seeds]
+        linear = copy.copy(self)
+        linear.links = record
         with np.errstate(all="ignore"):  # these seeds' values mean nothing
-            return Pullback(nodes, call_with(nodes, lambda: [node_of(g) for g in self(seeds, True)]))
+            return Pullback(nodes, call_with(nodes, lambda: [node_of(g) for g in linear(seeds, True)]))
 
 
 def publish(x: Node | Tensor | Value, as_tensor: bool) -> Any:

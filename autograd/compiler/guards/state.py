@@ -29,8 +29,8 @@ _KEEP_IN_A_TENSOR = "A compiled function can change only Tensors: keep it in one
 class State:
     """`walk` from some roots, `run` the call and `restore`. Then `guards` all hold while the state is as it was."""
 
-    def __init__(self, bind: Bind) -> None:
-        self._bind, self._walk = bind, Walk()
+    def __init__(self, bind: Bind, goal: str = "compile") -> None:
+        self._bind, self._goal, self._walk = bind, goal, Walk()
         self.code = self._walk.code
         self._started: set[tuple[int, bool]] = set()
         self._error: TraceError | None = None
@@ -176,7 +176,7 @@ class State:
         names = [route.name, *(slot.key for slot in reversed(route.slots))] if route.name or route.slots else []
         lines = [self.code.positions[name] for name in names if name and name in self.code.positions]
         line = lines[0] if lines else user_position()
-        return TraceError(f"cannot compile: {what}. {cure}.{show_position(*line)}")
+        return TraceError(f"cannot {self._goal}: {what}. {cure}.{show_position(*line)}")
 
 
 def _is_users(frame: Any) -> bool:

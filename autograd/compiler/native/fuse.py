@@ -8,7 +8,7 @@ from ...core.dispatch import Shape
 from ...core.primitive import Primitive
 from ...ops.products import MATMUL
 from ...ops.reduce import ALL, ANY, MAX, MIN, SUM
-from ..program import EXPECT, ITEM, Program, Var
+from ..program import EXPECT, ITEM, SCAN, Program, Var
 from .formulas import Formula, formula, has_elements
 from .kernel import Body, Kernel
 from .layout import Layout, Place, whole
@@ -16,8 +16,6 @@ from .loops import loop
 from .moves import moves
 from .products import is_product, product
 from .scans import scan
-
-SCAN = None
 
 _REDUCTIONS: dict[Primitive | None, str] = {SUM: "sum", MAX: "max", MIN: "min", ANY: "max", ALL: "min"}
 _OPS_PER_LOOP = 64

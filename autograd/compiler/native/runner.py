@@ -13,10 +13,10 @@ import numpy as np
 
 from ...ops.products import MATMUL
 from .. import source
-from ..program import EXPECT, Program, Var
+from ..program import EXPECT, SCAN, Program, Var
 from . import driver, machine, scans
 from .buffers import Buffers, share_scratch
-from .fuse import SCAN, Step, schedule
+from .fuse import Step, schedule
 from .kernel import Kernel, Plan, define
 from .layout import Layout
 

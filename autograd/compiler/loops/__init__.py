@@ -1,0 +1,1 @@
+"""`vmap`, `scan` and Jacobians. Each traces a function once, and then runs it again without its Python."""

@@ -1,0 +1,68 @@
+"""A trace of a loop's body. It may lie inside another trace, or inside none."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import Operand
+from ...core.graph import Static, now
+from ...core.mode import H, Hook
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from ..program import Var
+from ..trace import Trace
+from ..traced import Traced
+
+
+class InnerTrace(Trace):
+    """Notes only what depends on its own inputs. The rest is computed once, outside, and becomes a further input."""
+
+    def __init__(self, goal: str) -> None:
+        super().__init__()
+        self.goal = goal
+        self.start = now()
+        self.captured: dict[Var, Traced] = {}  # each further input, with the outer stand-in that it stands for
+        self._inputs_for: dict[Var, Var] = {}
+        self._from_outside: set[Tensor] = set()
+
+    def owns(self, value: object) -> bool:
+        return type(value) is Traced and value.settled().owner is self
+
+    def take(self, value: Any) -> Traced:
+        if type(value) is not Traced or self.owns(value):
+            return super().take(value)
+        if value.variable not in self._inputs_for:
+            variable = self._inputs_for[value.variable] = self.input(value.example).variable
+            self.captured[variable] = value.copy("K")
+        return Traced(self, self._inputs_for[value.variable], value.example)
+
+    def forward(self, op: Primitive, values: Sequence[Any], static: Static) -> Any:
+        if not any(map(self.owns, values)):
+            return Hook.forward(self, op, values, static)
+        if op.source is not None and any(map(_is_number, values)):  # a compiled loop holds no Python objects
+            dtype = np.result_type(*[x.example if type(x) is Traced else x for x in values])
+            values = [x.astype(dtype) if _is_number(x) else x for x in values]
+        return super().forward(op, values, static)
+
+    def stand_in(self, tensor: H) -> H:
+        local = super().stand_in(tensor)
+        if tensor.node.order < self.start and isinstance(local, Tensor):
+            self._from_outside.add(local)
+        return local
+
+    def writing(self, target: Operand) -> None:
+        if isinstance(target, Tensor):
+            is_outside = target in self._from_outside or target.node.order < self.start
+        else:
+            is_outside = type(target) is Traced and target.home is not self
+        if is_outside:
+            self.refuse(
+                "the function changes something from outside itself, which it would do once and not for each row",
+                "Return the new values instead; for dropout or BatchNorm, call eval() or pass in the whole batch",
+            )
+        super().writing(target)
+
+
+def _is_number(x: object) -> bool:
+    return type(x) is Traced and x.variable.weak and x.variable.value is None
