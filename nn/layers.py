@@ -23,7 +23,7 @@ def _linear_forward(x: Value, weight: Value, bias: Value | None = None) -> Value
 
 
 def _linear_reach(live: Value, x: Value, *parameters: Value) -> list[Any]:
-    units = live if x.ndim == 1 else live.any(0)
+    units: Any = live if x.ndim == 1 else live.any(0)
     return [live.any(-1, keepdims=True), units[:, None], units]
 
 

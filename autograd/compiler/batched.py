@@ -31,9 +31,10 @@ def vmap(f: Function, in_axes: int | Sequence[int | None] | None = 0) -> Functio
 
 
 def scan(f: Callable[[C, Any], tuple[C, Any]], carry: C, xs: Any = None, length: int | None = None) -> tuple[C, Any]:
-    """Run `carry, y = f(carry, x)` for each row `x` of `xs`, or `length` times. Gives the last carry and the stacked ys.
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`, or `length` times.
 
-    Eagerly it is that Python loop. Under `jit` the body is traced once, however long the loop is.
+    It gives the last carry and the stacked ys. Eagerly it is that Python loop. Under `jit`
+    the body is traced once, however long the loop is.
     """
     from .loops.scan import loop
 

@@ -60,12 +60,12 @@ def operands_of(node: Node) -> Sequence[Value]:
 
 
 def as_it_was(node: Node, value: Value) -> Tensor:
-    """A Tensor with a value that the Node had, whose gradient goes to it. An optimiser may have changed a leaf since."""
+    """A Tensor with a value that the Node had, whose gradient goes to it. A leaf may have changed since."""
     return tensor_on(node if node.out is value else copy_of(node, value))
 
 
 def lifted(node: Node, linked: bool) -> Node:
-    """The Node with Tensors for its values, so that its rules record a graph too. If not `linked` they are constants."""
+    """The Node with Tensors for values, so that its rules record a graph too. Unless `linked`, they are constants."""
     assert node.op is not None
     values: list[Any] = [wrap(x) if type(x) is np.ndarray and x.dtype.kind in "fc" else x for x in node.values]
     if linked:

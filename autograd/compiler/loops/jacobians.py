@@ -1,4 +1,4 @@
-"""All first derivatives: the recorded backward pass, run on a batch of seeds. The function itself runs once, as it is."""
+"""All first derivatives: the recorded backward pass, run on a batch of seeds. The function itself runs once."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -29,7 +29,7 @@ class Example(NamedTuple):
 
     @staticmethod
     def of(x: Any) -> "Example":
-        value = value_of(x)
+        value: Any = value_of(x)
         value = layout_of(value.copy("K")) if type(value) is Traced else value
         is_tensor = isinstance(x, Tensor)
         return Example(value, is_tensor, is_tensor and current().recording and node_of(x).needs_grad)
@@ -188,5 +188,6 @@ def interpret(program: Program, inputs: Sequence[Rows]) -> list[Rows]:
 
 def _expect(holds: Any) -> None:
     trace = current().trace
-    if not (np.all(holds) if trace is None else trace.expect(np.all(holds))):
+    all_hold: Any = np.all(holds)
+    if not (all_hold if trace is None else trace.expect(all_hold)):
         raise RowFails("an input fails a check", int(np.argmin(layout_of(holds))))

@@ -120,7 +120,7 @@ class Several(tuple[Any, ...]):
     shape: Shape = ()
     dtype = np.dtype(object)
 
-    def __add__(self, other: Any) -> Self:  # type: ignore[override]
+    def __add__(self, other: Any) -> Self:
         return type(self)(b if a is None else a if b is None else a + b for a, b in zip(self, other, strict=True))
 
 
@@ -202,7 +202,7 @@ def _conjugates(gradients: Iterable[Any]) -> Several:
     return Several(None if g is None else conjugated(g) for g in gradients)
 
 
-def _values(several: Any) -> Several:
+def _values(several: Any) -> Any:
     return node_of(several).out if isinstance(several, Tensor) else several
 
 
