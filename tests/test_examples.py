@@ -83,3 +83,15 @@ def test_physics_informed():
     from physics_informed import main
 
     assert main() < 1e-3
+
+
+def test_ode_fit():
+    from ode_fit import main
+
+    assert main() == pytest.approx([1, 1, 1, 1], rel=0.03)
+
+
+def test_per_sample_gradients():
+    from per_sample_gradients import main
+
+    assert main() >= 0.9

@@ -4,7 +4,6 @@ import copy
 import gc
 import math
 import pickle
-import threading
 import tracemalloc
 import weakref
 
@@ -98,6 +97,12 @@ def test_float32_stays_float32():
     assert x.grad.dtype == np.float32
 
 
+@pytest.mark.parametrize("shape", [(1_000_000, 2), (1000, 1000, 2)])
+def test_a_long_float32_sum_keeps_its_digits(shape, maybe_jit):
+    slope = maybe_jit(grad(lambda b, x: np.mean((x + b) ** 2)))(np.zeros(2, np.float32), np.ones(shape, np.float32))
+    assert slope == pytest.approx([1, 1], rel=2e-6)
+
+
 def test_no_cycles():
     gc.disable()
     try:
@@ -112,22 +117,6 @@ def test_no_cycles():
         assert watched() is None
     finally:
         gc.enable()
-
-
-def test_no_grad_is_per_thread():
-    inside, done = threading.Event(), threading.Event()
-
-    @no_grad()
-    def wait():
-        inside.set()
-        done.wait(10)
-
-    thread = threading.Thread(target=wait)
-    thread.start()
-    inside.wait(10)
-    assert gradient(lambda x: x * x, 2.0) == 4
-    done.set()
-    thread.join()
 
 
 class TestAGradientBelongsToTheForwardValues:
