@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
-from autograd import grad, jit, value_and_grad
+from autograd import grad, jit, scan, value_and_grad
 from autograd.compiler.native import driver, fuse, kernel, loops, machine, products
 
 # Each takes two earlier values and a number. One that does not fit the shapes is skipped.
@@ -168,6 +168,40 @@ def test_elementwise_work_joins_products_and_reductions():
     compiled = jit(f, "native")
     compiled(np.ones((24, 5)), np.ones((5, 32)), np.ones(32))
     assert compiled.source.count("#   kernel") == 2
+
+
+def swap_and_mix(carry, x):
+    a, b = carry
+    return (b[::-1], np.sin(a * x[0]) + b[0]), (a, x, a @ b)
+
+
+def large_steps(carry, x):
+    a, b = carry
+    return (b, np.tanh(np.outer(a, b) + x[0]).mean(0)), None
+
+
+def nested(carry, x):
+    return scan(swap_and_mix, carry, x[:, None])[0], None
+
+
+def with_a_sort(carry, x):
+    a, b = carry
+    return (b, np.sort(a * x[0])), a
+
+
+@pytest.mark.parametrize(("body", "size"), [(swap_and_mix, 3), (large_steps, 150), (nested, 2), (with_a_sort, 3)])
+def test_a_scan_and_its_gradient_are_one_run_unless_the_body_needs_numpy(body, size):
+    def f(a, xs):
+        (a, b), ys = scan(body, (a, a + 1), xs.T[::-1])
+        return (a * b).sum() + (0 if ys is None else (ys[0] ** 2).sum())
+
+    rng, both = np.random.default_rng(0), value_and_grad(f, (0, 1))
+    args, compiled = (rng.normal(size=size), rng.normal(size=(2, 7))), jit(both, "native")
+    (value, gradients), (expected, expected_gradients) = compiled(*args), both(*args)
+    for a, b in zip((value, *gradients), (expected, *expected_gradients), strict=True):
+        assert_allclose(a, b, rtol=1e-9, atol=1e-12)
+    in_machine_code = compiled.source.count("# kernels") == 1 and "each step of" not in compiled.source
+    assert in_machine_code == (body is not with_a_sort)
 
 
 def test_a_long_irregular_trace_makes_few_kernels(monkeypatch):

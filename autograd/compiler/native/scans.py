@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..program import Program, Var, separate_outputs
+from ..program import Program, Var, prune, separate_outputs
 from .formulas import has_elements
 from .ir import BOOL, BYTE, INDEX, POINTER, DType, Function, Value
 from .kernel import Kernel, Plan, define
@@ -86,7 +86,8 @@ def scan(var: Var, items: list[Var], outer: Layout, schedule: Callable[..., Iter
     for k, (x, arg) in enumerate(zip(body.inputs, var.args, strict=True)):
         if k >= carried:
             layout[x] = row_of(outer[arg]) if k < carried + sliced else outer[arg]
-    steps = list(schedule(body, layout))
+    wanted = [*body.outputs[:carried], *(body.outputs[item.static["k"]] for item in items)]
+    steps = list(schedule(prune(body.body, body.inputs, wanted), layout))
     if any(step.kernels is None for step in steps):
         return None
 
