@@ -30,6 +30,7 @@ def entry(function, ours):
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(ours).parameters.values()]
     plain = len(parameters) == 1 or any(p.kind is p.VAR_KEYWORD for p in parameters)
     call = f"{prefix}{function.__name__}{'' if plain else inspect.Signature(parameters)}"
+    home = "linalg" if prefix == "linalg." else home
     return home if home in FAMILIES else "elementwise", call
 
 

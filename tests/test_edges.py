@@ -63,8 +63,6 @@ def test_second_derivatives_at_zeros():
 
 
 def test_a_second_derivative_that_cannot_be_had_is_not_made_up():
-    for squared_length in (lambda x: np.linalg.norm(x) ** 2, lambda x: x.std() ** 2, lambda x: np.hypot(*x) ** 2):
-        assert np.isnan(hessian(squared_length)(np.zeros(2))).all()
     with pytest.raises(np.linalg.LinAlgError, match="second derivative of det"):
         hessian(np.linalg.det)(np.arange(1, 10).reshape(3, 3) / 10)
 

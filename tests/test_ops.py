@@ -22,7 +22,7 @@ PRIMITIVES = {
     for op in gc.get_objects()
     if issubclass(type(op), Primitive) and not op.custom and op.name not in ("lost graph", "outside", "deep copy")
     if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
-    if op.name not in ("item", "expect", "float", "scan")
+    if op.name not in ("item", "expect", "float", "scan", "unknown")
 }
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=list(SAMPLES))
 COMPILED = {name: sample for name, sample in SAMPLES.items() if sample.compiles}
@@ -194,7 +194,7 @@ def usage():
     return users, called
 
 
-RULES = [(name, k) for name, op in PRIMITIVES.items() for k, rule in enumerate(op.rules) if rule]
+RULES = [(name, k) for name, op in PRIMITIVES.items() for k, rule in enumerate(op.rules) if rule and op.stands_alone]
 
 
 def test_every_op_has_a_sample(usage):

@@ -70,6 +70,8 @@ def _cleaned(node: Node, g: Value, live: Value) -> list[Part | Value]:
     assert op is not None
     if op.kind == "elementwise":
         masks: Sequence[Value] = [live] * len(values)
+    elif op.kind == "matrices":
+        masks, node = _without_unused_matrices(node, live)
     else:
         masks = op.reach(live, *values, **node.static) if op.reach else [np.any(live)] * len(values)  # type: ignore[list-item]
     if op.kind == "product":  # a NaN in one operand would spread to all of the other's share
@@ -87,3 +89,20 @@ def _cleaned(node: Node, g: Value, live: Value) -> list[Part | Value]:
             is_clean = share is g or (type(share) is np.ndarray and not np.isnan(share).any())
             shares.append(Part(values[i], Piece(share if is_clean else np.where(mask, share, 0), live=mask)))
     return shares
+
+
+def _without_unused_matrices(node: Node, live: Value) -> tuple[Sequence[Value], Node]:
+    """The masks, and a Node with the identity for each matrix that does not count, or 0 for what `reach` leaves out."""
+    op, values = node.op, node.values
+    assert op is not None
+    if op.reach:
+        masks = op.reach(live, *values, **node.static)
+    else:
+        stack = max(x.ndim for x in values) - 2
+        masks = [np.expand_dims(np.any(live, tuple(range(stack, live.ndim))), (-2, -1))] * len(values)
+    kept = list(values)
+    for i, (mask, x) in enumerate(zip(masks, values, strict=True)):
+        if not is_everything(mask):
+            spare = 0 if op.reach else np.eye(*x.shape[-2:], dtype=x.dtype)
+            kept[i] = np.where(fit_mask(mask, x.shape), x, spare)
+    return masks, altered(node, node.out, kept)

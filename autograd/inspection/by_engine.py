@@ -73,7 +73,9 @@ def _check(call: Call, inputs: Inputs, order: int, on_arrays: Call) -> list[tupl
         failures = sorted((x for x in findings if x.problem), key=lambda x: x.problem != "wrong")
         # The user's own rules are checked alone in any case: rounding or a factor of 0 can hide their faults.
         irregular = _check_rules(
-            heading, [x for x in ancestry(outputs) if x.op and (failures or x.op.custom)], failures
+            heading,
+            [x for x in ancestry(outputs) if x.op and x.op.stands_alone and (failures or x.op.custom)],
+            failures,
         )
         if failures:
             raise GradcheckError(f"{heading}: {_cause(failures[0], irregular)}.\n  {failures[0]}")

@@ -1,6 +1,19 @@
 """The operations, by family. Importing a family enters it in the table that Tensor dispatches through."""
 
-from . import complex, creation, elementwise, fft, in_place, index, lengths, linalg, products, reduce, shape
+from . import (
+    complex,
+    creation,
+    elementwise,
+    fft,
+    in_place,
+    index,
+    lengths,
+    linalg,
+    linalg_spectra,
+    products,
+    reduce,
+    shape,
+)
 
 __all__ = [
     "complex",
@@ -11,6 +24,7 @@ __all__ = [
     "index",
     "lengths",
     "linalg",
+    "linalg_spectra",
     "products",
     "reduce",
     "shape",

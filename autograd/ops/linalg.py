@@ -1,6 +1,10 @@
-"""np.linalg. Each gradient is that of the function as NumPy computes it, unread triangles included."""
+"""np.linalg: inverses and what solves systems. A gradient is that of the function as NumPy computes it."""
 
+import math
+import operator
 from collections import namedtuple
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,28 +12,84 @@ import numpy as np
 from ..core.arrays import as_operand
 from ..core.dispatch import Value
 from ..core.handle import value_of
-from ..core.primitive import Primitive
+from ..core.mode import current
+from ..core.primitive import Primitive, Rule
 from ..core.registry import define, helper, implements
 from ..core.tensor import Tensor
+from ..core.views import layout_of
 from .common import only
+from .lengths import UNKNOWN
 
 SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
-EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
-SVDResult = namedtuple("SVDResult", "U S Vh")
+QRResult = namedtuple("QRResult", "Q R")
 
 
-def _eye(like: Value) -> Value:
-    return np.eye(like.shape[-1], dtype=like.dtype)
+def matrix_op(name: str, forward: Any, source: Any, *rules: Rule | None, **options: Any) -> Primitive:
+    return define(name, forward, *rules, source=source, kind="matrices", **options)
+
+
+def holds(condition: Any) -> bool:
+    """A fact about values on which a shape, a dtype or an error depends. A compiled program checks it at each call."""
+    answer = bool(layout_of(condition := value_of(condition)))
+    if trace := current().trace:
+        trace.expect(condition == answer)
+    return answer
+
+
+def size_of(a: Value) -> Value:
+    """Each matrix's largest element, as a constant to scale it by."""
+    size = abs(value_of(a)).max((-2, -1), keepdims=True) if a.size else np.finfo(a.dtype).dtype.type(1)
+    return size + (size == 0)
+
+
+def without_slope(result: Value, a: Value, mask: Any = np.True_) -> Value:
+    """`result`, with a derivative by `a` that is NaN where the mask is set."""
+    zero = (a - value_of(a)).real.sum((-2, -1), keepdims=True)
+    return result + UNKNOWN(np.broadcast_to(zero, result.shape).astype(result.dtype), mask)
+
+
+def onto_lower(g: Value) -> Value:
+    """A Hermitian matrix's gradient, for a function that reads only the lower triangle."""
+    return _lower_half(g + g.mT.conj())
 
 
 def _lower_half(x: Value) -> Value:
     """The lower triangle, with the diagonal halved."""
-    return x * (np.tri(x.shape[-1], dtype=x.dtype) - 0.5 * _eye(x))
+    n, dtype = x.shape[-1], np.finfo(x.dtype).dtype
+    return x * (np.tri(n, dtype=dtype) - 0.5 * np.eye(n, dtype=dtype))
 
 
-def _onto_lower(g: Value) -> Value:
-    """A symmetric matrix's gradient, for a function that reads only the lower triangle."""
-    return _lower_half(g + g.mT)
+@helper
+def triangular_solve(a: Value, b: Value, lower: bool) -> Value:
+    """Substitution by halves, so that products do most of the work. The other triangle is not read."""
+    n, step = a.shape[-1], -1 if lower else 1
+    if n <= 64:  # an upper triangle needs no pivoting
+        return np.linalg.solve(np.triu(a[..., ::step, ::step]), b[..., ::step, :])[..., ::step, :].copy()
+    first, second = (slice(n // 2, n), slice(n // 2))[::step]
+    x = triangular_solve(a[..., first, first], b[..., first, :], lower)
+    y = triangular_solve(a[..., second, second], b[..., second, :] - a[..., second, first] @ x, lower)
+    return np.concatenate([y, x][::step], -2)
+
+
+@helper
+def cofactors(a: Value) -> Value:
+    """The derivative of the determinant, which exists at singular matrices too."""
+    with np.errstate(over="ignore"):
+        determinant = np.linalg.det(a)[..., None, None]
+    if not ((abs(determinant) < np.finfo(a.dtype).tiny) | np.isinf(determinant)).any():
+        return determinant * np.linalg.inv(a).mT
+    u, s, vh = np.linalg.svd(a)
+    with np.errstate(divide="ignore"):
+        others = np.exp(np.where(np.eye(a.shape[-1], dtype=bool), 0, np.log(s[..., None, :])).sum(-1))
+    return np.linalg.det(u @ vh)[..., None, None] * ((u * others[..., None, :]) @ vh).conj()
+
+
+@helper
+def exact_inverse(a: Value) -> Value:
+    """The inverse, for a formula that subtracts its large terms and so needs half of its digits."""
+    if (np.linalg.cond(a, 1) > np.finfo(a.dtype).eps ** -0.5).any():
+        raise np.linalg.LinAlgError("the second derivative of det needs a matrix further from singular")
+    return np.linalg.inv(a)
 
 
 def _solve_rule(g: Value, out: Value, a: Value, b: Value) -> tuple[Value, Value]:
@@ -37,28 +97,14 @@ def _solve_rule(g: Value, out: Value, a: Value, b: Value) -> tuple[Value, Value]
     return -of_b @ out.mT, of_b
 
 
+def _triangular_rule(g: Value, out: Value, a: Value, b: Value, lower: bool) -> tuple[Value, Value]:
+    of_b = TRIANGULAR(a.mT, g, lower=not lower)
+    return (np.tril if lower else np.triu)(-of_b @ out.mT), of_b
+
+
 def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
-    inverse = _inv(out)
-    return _onto_lower(inverse.mT @ _lower_half(out.mT @ g) @ inverse)
-
-
-@helper
-def cofactors(a):  # type: ignore[no-untyped-def]
-    """The derivative of the determinant, which exists at singular matrices too."""
-    determinant = np.linalg.det(a)[..., None, None]
-    if (abs(determinant) >= np.finfo(a.dtype).tiny).all():
-        return determinant * np.linalg.inv(a).mT
-    u, s, vh = np.linalg.svd(a)
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
-    return np.linalg.det(u @ vh)[..., None, None] * (u * others[..., None, :]) @ vh
-
-
-@helper
-def exact_inverse(a):  # type: ignore[no-untyped-def]
-    """The inverse, for a formula that subtracts its large terms and so needs half of its digits."""
-    if (np.linalg.cond(a, 1) > np.finfo(a.dtype).eps ** -0.5).any():
-        raise np.linalg.LinAlgError("the second derivative of det needs a matrix further from singular")
-    return np.linalg.inv(a)
+    half = TRIANGULAR(out.mT, _lower_half(out.mT @ np.tril(g)), lower=False)
+    return onto_lower(TRIANGULAR(out.mT.conj(), half.mT, lower=False).mT)
 
 
 def _inv_rule(g: Value, out: Value, a: Value) -> Value:
@@ -71,22 +117,67 @@ def _cofactors_rule(g: Value, out: Value, a: Value) -> Value:
 
 
 def _pinv_rule(g: Value, out: Value, a: Value, rcond: float) -> Value:
-    left, right = g.mT @ out @ out.mT, out.mT @ out @ g.mT
-    return -out.mT @ g @ out.mT + (left - a @ (out @ left)) + (right - (right @ out) @ a)
+    """No product here has more elements than the matrix, and the scaling keeps each within range."""
+    if a.shape[-2] < a.shape[-1]:
+        return _pinv_rule(g.mT, out.mT, a.mT, rcond).mT
+    size = size_of(out)
+    g, out, a = g * size, out / size, a * size
+    left, right = g.mT @ (out @ out.mT.conj()), out.mT.conj() @ (out @ g.mT)
+    return ((left - a @ (out @ left) + right - right @ (out @ a)).conj() - out.mT @ (g @ out.mT)) * size
 
 
-_solve = define("solve", np.linalg.solve, _solve_rule, source="np.linalg.solve({0}, {1})", variadic=True)
-_inv = define("inv", np.linalg.inv, _inv_rule, source="np.linalg.inv({0})")
-_exact_inverse = define("exact_inverse", exact_inverse, _inv_rule, source="exact_inverse({0})")
-_pinv = define("pinv", np.linalg.pinv, _pinv_rule, source="np.linalg.pinv({0}, {rcond})")
-_cholesky = define("cholesky", np.linalg.cholesky, _cholesky_rule, source="np.linalg.cholesky({0})")
-_cofactors = define("cofactors", cofactors, _cofactors_rule, source="cofactors({0})")
-_det = define("det", np.linalg.det, lambda g, out, a: g[..., None, None] * _cofactors(a), source="np.linalg.det({0})")
+def _qr_rule(g: Value, out: Value, a: Value) -> Value:
+    m, n = a.shape[-2:]
+    q, r, of_q, of_r = out[..., :m, :], out[..., m:, :], g[..., :m, :], np.triu(g[..., m:, :])
+    if not n:
+        return of_q
+    r, of_q = r / size_of(r), of_q / size_of(r)
+    half = _lower_half(r @ of_r.mT - of_q.mT @ q)
+    sizes = abs(value_of(r))  # a column that depends on the ones before it has no derivative
+    is_dependent = np.eye(n, dtype=bool) & (sizes <= 8 * n * np.finfo(r.dtype).eps * sizes.max(-2, keepdims=True))
+    return TRIANGULAR(
+        np.where(is_dependent, np.nan, r), (of_q + (q @ (half + half.mT.conj())).conj()).mT, lower=False
+    ).mT
+
+
+TRIANGULAR = matrix_op(
+    "triangular_solve", triangular_solve, "triangular_solve({0}, {1}, {lower})", _triangular_rule, variadic=True
+)
+_solve = matrix_op("solve", np.linalg.solve, "np.linalg.solve({0}, {1})", _solve_rule, variadic=True)
+_inv = matrix_op("inv", np.linalg.inv, "np.linalg.inv({0})", _inv_rule)
+_exact_inverse = matrix_op("exact_inverse", exact_inverse, "exact_inverse({0})", _inv_rule)
+_pinv = matrix_op("pinv", np.linalg.pinv, "np.linalg.pinv({0}, {rcond})", _pinv_rule)
+_cholesky = matrix_op("cholesky", np.linalg.cholesky, "np.linalg.cholesky({0})", _cholesky_rule)
+_cofactors = matrix_op("cofactors", cofactors, "cofactors({0})", _cofactors_rule)
+_det = matrix_op("det", np.linalg.det, "np.linalg.det({0})", lambda g, out, a: g[..., None, None] * _cofactors(a))
+_qr = matrix_op("qr", lambda a: np.concatenate(np.linalg.qr(a), -2), "np.concatenate(np.linalg.qr({0}), -2)", _qr_rule)
+_complete_q = matrix_op("complete_q", lambda a: np.linalg.qr(a, "complete").Q, "np.linalg.qr({0}, 'complete').Q")
+_slogdet = matrix_op("slogdet", np.linalg.slogdet, "np.linalg.slogdet({0})")
 
 implements(np.linalg.inv)(lambda a: _inv(a))
 implements(np.linalg.det)(lambda a: _det(a))
-implements(np.linalg.pinv)(lambda a, rcond=1e-15: _pinv(a, rcond=1e-15 if rcond is None else float(rcond)))
 implements(np.linalg.cholesky)(lambda a, *, upper=False: _cholesky(a.mT).mT if upper else _cholesky(a))
+
+
+def _part_of_slogdet(name: str, k: int, factor: Callable[[Value, Value], Value]) -> Primitive:
+    return matrix_op(
+        name,
+        lambda a, *parts: parts[k][..., 0, 0][()],
+        None,
+        lambda g, out, a, *parts: factor(g, out)[..., None, None] * _inv(a).mT,
+        prepare=lambda a: tuple(x[..., None, None] for x in _slogdet(value_of(a))),
+    )
+
+
+_phase = _part_of_slogdet("determinant_phase", 0, lambda g, out: (g * out).imag * 1j)
+_logabsdet = _part_of_slogdet("logabsdet", 1, lambda g, out: g)
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Value) -> SlogdetResult:
+    parts = [x[..., None, None] for x in _slogdet(value_of(a))]
+    sign = _phase.apply((a.detach() if isinstance(a, Tensor) and a.dtype.kind != "c" else a,), {}, parts)
+    return SlogdetResult(sign, _logabsdet.apply((a,), {}, parts))
 
 
 @implements(np.linalg.solve)
@@ -95,80 +186,93 @@ def solve(a: Value, b: Value) -> Value:
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
 
-# A factorisation has several results, and each is a primitive of its own, so an unused result sends
-# back nothing. That keeps the eigenvalues' gradient finite where the eigenvectors' does not exist.
+@implements(np.linalg.pinv)
+def pinv(a: Value, rcond: float | None = None, *, rtol: float | None = None) -> Value:
+    cutoff = float(next(x for x in (rcond, rtol, 1e-15) if x is not None))
+    result, rounding = _pinv(a, rcond=cutoff), 16 * max(a.shape[-2:]) * np.finfo(np.result_type(a.dtype, 1.0)).eps
+    if cutoff <= rounding:
+        return result
+    s = np.linalg.svdvals(value_of(a))[..., None, :]  # the rule holds only if what is cut off is rounding
+    return without_slope(result, a, ((rounding * s[..., :1] < s) & (s <= cutoff * s[..., :1])).any(-1, keepdims=True))
 
 
-def _factorisation(name: str, function: Any, call: str, *rules: Any) -> Any:
-    """A function that gives all the results of `function` from one run of LAPACK."""
-    whole = define(name, function, source=call)
-
-    def parts(a: Value) -> tuple[Value, ...]:
-        return factorise(a) if isinstance(a, Tensor) else tuple(whole(a))
-
-    def part(k: int, title: str, rule: Any) -> Primitive:
-        return define(title, lambda a, *results: results[k], *([rule] if rule else []), prepare=parts)
-
-    ops = [part(k, title, rule) for k, (title, rule) in enumerate(rules)]
-
-    def factorise(a: Value) -> tuple[Value, ...]:
-        results = tuple(whole(value_of(a)))
-        return tuple(op.apply((a,), {}, results) for op in ops) if isinstance(a, Tensor) else results
-
-    return factorise
+@implements(np.linalg.qr)
+def qr(a: Value, mode: str = "reduced") -> Any:
+    only("linalg.qr", "mode", mode, "reduced", "complete", "r")
+    m, n = a.shape[-2:]
+    both = _qr(a if m >= n else a[..., :m])
+    q, r = both[..., :m, :], both[..., m:, :]
+    if m < n:
+        r = np.concatenate([r, q.mT.conj() @ a[..., m:]], -1)
+    elif m > n and mode == "complete":
+        q = np.concatenate([q, without_slope(_complete_q(value_of(a))[..., n:], a)], -1)
+        r = np.concatenate([r, np.zeros((*r.shape[:-2], m - n, n), r.dtype)], -2)
+    return r if mode == "r" else QRResult(q, r)
 
 
-def _inverse_gaps(values: Value) -> Value:
-    """1 / (values[j] - values[i]) at (i, j), and 0 on the diagonal."""
-    eye = _eye(values)
-    return (1 - eye) / (values[..., None, :] - values[..., :, None] + eye)
+@implements(np.linalg.lstsq)
+def lstsq(a: Value, b: Value, rcond: float | None = None) -> tuple[Value, Value, Value, Value]:
+    a, b = as_operand(a), as_operand(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(f"lstsq needs a matrix, and a b with as many rows; got {a.shape} and {b.shape}")
+    a, eps = a.astype(np.result_type(a.dtype, b.dtype, 1.0), copy=False), np.finfo(float).eps
+    rcond = eps * max(a.shape) if rcond is None else rcond
+    rcond = eps / 2 if rcond < 0 else rcond
+    x, s = pinv(a, rcond) @ b, np.linalg.svdvals(a)
+    rank = (s > rcond * s[0]).sum(dtype=np.int32)
+    if len(a) > len(x) and holds(rank == len(x)):
+        errors = (b - a @ x).reshape(len(b), -1)
+        return x, (errors * errors.conj()).real.sum(0), rank, s
+    return x, np.zeros(0, s.dtype), rank, s
 
 
-def _left_vectors_rule(g: Value, u: Value, s: Value, vh: Value) -> Value:
-    overlap, columns = u.mT @ g, s[..., None, :]
-    result = u @ (_inverse_gaps(s * s) * (overlap - overlap.mT) * columns)
-    if u.shape[-2] > u.shape[-1]:
-        result = result + (g - u @ overlap) / columns
-    return result @ vh
+@implements(np.polyfit)
+def polyfit(x: Value, y: Value, deg: int, rcond: float | None = None, *, w: Value | None = None) -> Value:
+    x, y, w = as_operand(x) + 0.0, as_operand(y) + 0.0, np.ones(len(x), bool) if w is None else as_operand(w)
+    powers = np.stack([w * x.astype(np.result_type(x.dtype, float)) ** k for k in range(deg, -1, -1)], 1)
+    sizes = np.linalg.norm(powers, axis=0)
+    inverse = pinv(powers / sizes, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond)
+    return (inverse * w / sizes[:, None]) @ y
 
 
-_slogdet = _factorisation(
-    "slogdet",
-    np.linalg.slogdet,
-    "np.linalg.slogdet({0})",
-    ("determinant_sign", None),
-    ("logabsdet", lambda g, out, a, *_: g[..., None, None] * _inv(a).mT),
-)
-_eigh = _factorisation(
-    "eigh",
-    np.linalg.eigh,
-    "np.linalg.eigh({0})",
-    ("eigenvalues", lambda g, out, a, w, v: _onto_lower((v * g[..., None, :]) @ v.mT)),
-    ("eigenvectors", lambda g, out, a, w, v: _onto_lower(v @ (_inverse_gaps(w) * (v.mT @ g)) @ v.mT)),
-)
-_svd = _factorisation(
-    "svd",
-    lambda a: np.linalg.svd(a, full_matrices=False),
-    "np.linalg.svd({0}, full_matrices=False)",
-    ("left_vectors", lambda g, out, a, u, s, vh: _left_vectors_rule(g, u, s, vh)),
-    ("singular_values", lambda g, out, a, u, s, vh: (u * g[..., None, :]) @ vh),
-    ("right_vectors", lambda g, out, a, u, s, vh: _left_vectors_rule(g.mT, vh.mT, s, u.mT).mT),
-)
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Value, n: int) -> Value:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power needs square matrices, and the shape is {a.shape}")
+    if (n := operator.index(n)) < 0:
+        return matrix_power(_inv(a), -n)
+    if n < 2:
+        return a if n else np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
+    even = matrix_power(a @ a, n // 2)
+    return even @ a if n % 2 else even
 
 
-@implements(np.linalg.eigh)
-def eigh(a: Value, UPLO: str = "L") -> EighResult:
-    only("linalg.eigh", "UPLO", UPLO.upper(), "L", "U")
-    return EighResult(*_eigh(a if UPLO.upper() == "L" else a.mT))
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Value]) -> Value:
+    """From whichever end is narrower."""
+    arrays = [as_operand(x) for x in arrays]
+    if math.prod(arrays[0].shape[:-1]) <= math.prod(arrays[-1].shape[1:]):
+        return reduce(np.matmul, arrays)
+    return reduce(lambda product, x: np.matmul(x, product), arrays[::-1])
 
 
-implements(np.linalg.slogdet)(lambda a: SlogdetResult(*_slogdet(a)))
-implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO).eigenvalues)
-implements(np.linalg.svdvals)(lambda x: _svd(x)[1])
+@implements(np.linalg.tensorinv)
+def tensorinv(a: Value, ind: int = 2) -> Value:
+    return _inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(a.shape[ind:] + a.shape[:ind])
 
 
-@implements(np.linalg.svd)
-def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    if compute_uv and a.shape[-2:] != a.shape[-2:][::-1]:
-        only("linalg.svd", "full_matrices", full_matrices, False)
-    return SVDResult(*_svd(a)) if compute_uv else _svd(a)[1]
+@implements(np.linalg.tensorsolve)
+def tensorsolve(a: Value, b: Value) -> Value:
+    return solve(np.reshape(a, (np.size(b), -1)), np.ravel(b)).reshape(np.shape(a)[np.ndim(b) :])
+
+
+implements(np.linalg.outer)(lambda x1, x2: np.outer(x1, x2))
+implements(np.linalg.tensordot)(lambda x1, x2, *, axes=2: np.tensordot(x1, x2, axes))
+implements(np.linalg.diagonal)(lambda x, *, offset=0: np.diagonal(x, offset, -2, -1))
+implements(np.linalg.trace)(lambda x, *, offset=0: np.trace(x, offset, -2, -1))
+
+
+@implements(np.linalg.vecdot)
+def vecdot(x1: Value, x2: Value, *, axis: int = -1) -> Value:
+    x1, x2 = (np.moveaxis(as_operand(x), axis, -1) for x in (x1, x2))
+    return (x1.conj()[..., None, :] @ x2[..., None])[..., 0, 0][()]

@@ -13,7 +13,7 @@ from ..core.indexing import along
 from ..core.primitive import Primitive
 from ..core.registry import define, helper, implements
 from .common import axes_of, only, promoted
-from .lengths import ROOT
+from .lengths import LENGTH
 from .shape import BROADCAST, concatenate
 
 
@@ -124,7 +124,9 @@ def var(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepd
 
 @implements(np.std)
 def std(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
-    return ROOT(var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+    a, axes = _summable(a, dtype), axes_of(a, axis)
+    count = max(math.prod([a.shape[k] for k in axes]) - float(ddof), 0)
+    return LENGTH(a - _averaged(a, axes, True), axis=axes, keepdims=bool(keepdims), count=count)
 
 
 @implements(np.average)

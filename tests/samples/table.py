@@ -47,7 +47,7 @@ class Sample(NamedTuple):
 
 
 SAMPLES = {}
-_REAL_FAMILIES = ("networks", "scipy", "factorisations")
+_REAL_FAMILIES = ("networks", "scipy")
 
 
 @functools.cache

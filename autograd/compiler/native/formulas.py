@@ -11,7 +11,6 @@ import numpy as np
 
 from ...core.dispatch import FUNCTIONS
 from ...ops.elementwise import WHERE
-from ...ops.lengths import ROOT
 from ...ops.shape import CAST
 from ..program import EXPECT, Var
 from .elementary import c_library, exp, log, log1p, power, sine, tanh
@@ -90,7 +89,7 @@ _TABLE: list[tuple[str, int, dict[np.ufunc, Callable[..., Any]]]] = [
 _WRITERS = {
     (ufunc, kind): (write, cost) for kinds, cost, row in _TABLE for ufunc, write in row.items() for kind in kinds
 }
-_UFUNCS = {FUNCTIONS[ufunc]: ufunc for ufunc, _ in _WRITERS} | {ROOT: np.sqrt}
+_UFUNCS = {FUNCTIONS[ufunc]: ufunc for ufunc, _ in _WRITERS}
 CHECK = Formula("assert {0}", lambda x: x.f.fail_if(x ^ -1), (BOOL,))
 
 
