@@ -1,5 +1,6 @@
 """Every Python snippet in the docs runs and prints what the page says, and the pages stay in step with the code."""
 
+import inspect
 import re
 import runpy
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 import autograd
 import nn
 from autograd import extend
+from autograd.core import graph
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,6 +28,11 @@ def test_snippets(page, tmp_path, monkeypatch, capsys):
     for code, printed in SNIPPET.findall(page.read_text("utf-8")):
         exec(code, namespace)
         assert capsys.readouterr().out.strip() == printed.strip()
+
+
+def test_the_sweep_on_the_page_is_the_engines():
+    shown = re.search(r"```py\n(.*?)```", (ROOT / "docs/backprop.md").read_text("utf-8"), re.DOTALL)[1]
+    assert shown == f"{inspect.getsource(graph.chain_rule)}\n\n{inspect.getsource(graph.sweep)}"
 
 
 def test_links_lead_somewhere():
