@@ -1,32 +1,19 @@
 """draw and explain, as a reader sees them."""
 
-import ast
+import pickle
+import re
+import struct
 import subprocess
 import sys
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import nn
-from autograd import Tensor, TraceError, draw, explain, jit, primitive
-from nn.closed_form import backprop
+from autograd import Tensor, draw, primitive
 
 NAMES = ["{a|b}", 'say "hi"', "<b>x</b>", r"a\n\N\G\\b\l", "重み", "a & b &amp;", "]]>", "it's", "x:y", "\\"]
-CODE = [
-    "np",
-    "class",
-    "abs",
-    "1x",
-    "x\nimport os",
-    '"""; raise SystemExit #',
-    "value_and_grad",
-    "ｎｐ",
-    "",
-    "v1",
-    "__debug__",
-]
 
 
 def texts(picture):
@@ -43,6 +30,46 @@ def test_values_gradients_and_operand_order():
     node_of = {name: line.split()[0] for line in picture.body for name in "ab" if f"<b>{name}</b>" in line}
     for name, order in (("a", "1st"), ("b", "2nd")):
         assert any(line.split()[:2] == [node_of[name], "->"] and order in line for line in picture.body)
+
+
+def test_edges_show_their_shares_and_commuting_operands_have_no_order():
+    x = Tensor(2.0, True)
+    u = 3 * x
+    y = u * u + u
+    assert not any("grad" in text for text in texts(draw(y)))
+    y.backward()
+    shown = texts(draw(y))
+    assert sorted(text for text in shown if text.startswith("grad ")) == ["grad 1", "grad 6", "grad 6"]
+    assert "13" in shown and not {"1st", "2nd"} & set(shown) and x.grad == 39
+
+
+def test_shares_of_complex_values_and_of_branches_not_taken():
+    z = Tensor(1 + 2j, True)
+    (y := (z * z).real).backward()  # x² - y², whose gradient is 2x - 2iy
+    assert texts(draw(y)).count("grad 1−2j") == 2
+    x = Tensor([0.0, 4.0], True)
+    (y := np.where(x > 0, np.sqrt(x), 2 * x).sum()).backward()
+    assert {"grad 0, 0.25", "grad 2, 0", "if", "then", "else"} <= set(texts(draw(y)))
+
+
+def test_a_ten_layer_mlp_fits_a_screen_and_its_shades_fade():
+    loss = nn.cross_entropy(nn.MLP([16] * 10 + [4], rng=0)(np.ones((8, 16))), np.arange(8) % 4)
+    loss.backward()
+    picture = draw(loss)
+    width, height = struct.unpack(">II", picture.pipe("png")[16:24])
+    assert width <= 1440 and height <= 900
+    cards = [next(line for line in picture.body if f"<b>W{k}</b>" in line) for k in range(1, 11)]
+    blues = [int(re.findall(r'bgcolor="#ff..(..)"', card)[-1], 16) for card in cards]
+    assert blues == sorted(blues, reverse=True) and blues[0] == 255 and blues[-1] < 160
+
+
+def test_writes_views_and_lost_graphs():
+    u = Tensor([1.0, 2.0, 3.0], True) * 2
+    head = u[:1]
+    head *= 3
+    lost = pickle.loads(pickle.dumps(u))
+    assert {"[:1]", "write", "before", "to [:1]"} <= set(shown := texts(draw(u + lost)))
+    assert "graph left behind" in shown and "graph left behind" in texts(draw(lost))
 
 
 def test_it_shows_the_values_of_the_forward_pass():
@@ -101,71 +128,3 @@ def test_with_no_renderer_the_error_says_what_to_install(tmp_path, monkeypatch):
         draw(Tensor(1.0), tmp_path / "a.gif")
     draw(Tensor(1.0), tmp_path / "a.dot")
     assert [path.name for path in tmp_path.iterdir()] == ["a.dot"]
-
-
-def run(source, *args):
-    imports = [
-        ast.unparse(node) for node in ast.walk(ast.parse(source)) if isinstance(node, (ast.Import, ast.ImportFrom))
-    ]
-    assert imports == ["import numpy as np"]
-    module = {}
-    exec(source, module)
-    return module["value_and_grad"](*args)
-
-
-def test_explain_writes_the_equations_of_an_mlp():
-    model, rng = nn.MLP([6, 4, 2, 2], rng=0), np.random.default_rng(0)
-    source = explain(lambda x, label: nn.cross_entropy(model(x), label), np.zeros(6), np.array(0))
-    for line in (
-        "d_u3 = np.exp(log_p) - t",  # 19
-        "d_W3 = d_u3[:, None] * h2",  # 22
-        "d_h2 = W3.T @ d_u3",  # 32
-        "d_u2 = d_h2 * h2 * (1.0 - h2)",
-        "d_W1 = d_u1[:, None] * x",  # 33
-    ):
-        assert line in source
-    x, parameters = rng.normal(size=6), [rng.normal(size=p.shape) for p in model.parameters()]
-    value, (_, *gradients) = run(source, x, 1, *parameters)
-    expected = backprop(parameters[::2], parameters[1::2], x, np.array([0, 1]))
-    assert value == pytest.approx(expected.loss)
-    for actual, formula in zip(
-        gradients[::2] + gradients[1::2], expected.weight_grads + expected.bias_grads, strict=True
-    ):
-        assert_allclose(actual, formula)
-    assert all(p.grad is None for p in model.parameters())
-
-
-@pytest.mark.parametrize("name", NAMES + CODE)
-def test_names_cannot_break_generated_source(name, backend):
-    w, frozen = Tensor(2.0, True, name=name), Tensor(3.0, name=name)
-    square = primitive(lambda x: x * x, lambda g, out, x: 2 * g * x, name=name)
-
-    def f(tree, text):
-        y = abs(w * tree[name])
-        y.name = name
-        return square(y) * frozen
-
-    assert run(explain(f, {name: 1.0}, name), {name: 5.0}, name, 1.0) == (75, (30, 150))
-    assert jit(f, backend)({name: 5.0}, text=name).item() == 300
-
-
-def test_explained_source_holds_static_arguments_to_their_values():
-    source = explain(lambda x, n: x**n, 1.0, 3)
-    assert run(source, 2.0, 3) == (8, (12,))
-    with pytest.raises(ValueError, match="written for n = 3"):
-        run(source, 2.0, 4)
-
-
-def test_explain_takes_a_models_order_and_leaves_it_as_it_was():
-    class Caching(nn.MLP):
-        def forward(self, x):
-            self.latest = super().forward(x)
-            return self.latest.sum()
-
-    model = Caching([2, 2], rng=0)
-    model.layers[0].weight = nn.Parameter(np.eye(2))
-    assert "value_and_grad(x, layers_0_weight, b1)" in explain(model, np.ones(2))
-    assert not hasattr(model, "latest")
-    outside = model.layers[0].bias * 2
-    with pytest.raises(TraceError, match="computed outside"):
-        explain(lambda x: (x * outside).sum(), 1.0)

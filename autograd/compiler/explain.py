@@ -1,10 +1,16 @@
 """`explain`: the derived backward pass, written out as a NumPy module."""
 
 from collections.abc import Callable
-from typing import Any
 
 
-def explain(f: Callable[..., Any], *args: Any) -> str:
+class Source(str):
+    """Python source, which a notebook shows as highlighted code."""
+
+    def _repr_markdown_(self) -> str:
+        return f"```python\n{self}```"
+
+
+def explain(f: Callable[..., object], *args: object) -> Source:
     """The source of a module that imports only NumPy and computes the scalar `f(*args)` and its gradients.
 
     It defines `value_and_grad(*args, *parameters)`, for arguments of these shapes. The parameters are the
@@ -15,4 +21,4 @@ def explain(f: Callable[..., Any], *args: Any) -> str:
         raise TypeError(f"explain takes a function and its arguments, as in explain(f, x); got a {type(f).__name__}")
     from .explanation import Explanation
 
-    return Explanation(f, args).module()
+    return Source(Explanation(f, args).module())

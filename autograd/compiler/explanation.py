@@ -2,15 +2,16 @@
 
 import ast
 import inspect
+import sys
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import as_operand
 from ..core.caller import argument_names
 from ..core.complex import check_real
-from ..core.dispatch import FUNCTIONS
+from ..core.dispatch import Value
 from ..core.graph import Node, ancestry, sweep
 from ..core.masks import engine_pull, summed
 from ..core.mode import using
@@ -19,9 +20,10 @@ from ..core.tensor import Tensor
 from ..transforms.derivatives import as_output
 from ..transforms.pullback import variable
 from ..transforms.tree import leaves, paths, rebuild, tree_map
-from .doubles import Input, OuterTrace
+from .doubles import Input
 from .guards.state import State
-from .program import Var, prune, separate_outputs
+from .program import EXPECT, Program, Var, prune, separate_outputs
+from .reading import ARITHMETIC, ReadingTrace
 from .source import Writer, literal
 
 
@@ -30,12 +32,14 @@ def _symbol(name: str | None) -> str | None:
 
 
 class Explanation(Writer):
-    def __init__(self, f: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    def __init__(self, f: Callable[..., object], args: tuple[object, ...]) -> None:
         super().__init__()
-        self.trace = OuterTrace(inline_custom=True)
-        self.arguments: list[tuple[str, Any]] = []  # each with its tree of variables
+        self.trace = ReadingTrace(self)
+        self.arguments: list[tuple[str, object]] = []  # each with its tree of variables
         self.parameters: list[Input] = []
         self.constants: list[str] = []
+        self.derivative_by: dict[Var, Var] = {}  # for a gradient, the variable that it is named after
+        self.transposes: dict[Var, Var] = {}
         self.fresh("value_and_grad")
         # Outside Tensors are read before the trace starts, so that an argument is not taken for a parameter.
         args = tree_map(lambda x: x.numpy() if isinstance(x, Tensor) else x, args)
@@ -47,11 +51,11 @@ class Explanation(Writer):
         finally:
             self.state.restore()  # or stand-ins would stay wherever the function stored its results
 
-    def differentiate(self, f: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Var, list[Var]]:
+    def differentiate(self, f: Callable[..., object], args: tuple[object, ...]) -> tuple[Var, list[Var]]:
         variables: list[Node] = []
         inputs: list[object] = []
 
-        def stand_in(x: Any) -> Any:
+        def stand_in(x: Value) -> object:
             if not (isinstance(x, float | complex) or hasattr(x, "__array__")):
                 inputs.append(x)
                 return x
@@ -64,23 +68,36 @@ class Explanation(Writer):
 
         traced_args = tree_map(stand_in, args)
         self.arguments = list(zip(argument_names(f, len(args)), rebuild(args, inputs), strict=True))
-        root = as_output(f(*traced_args))
+        self.trace.caller = sys._getframe()
+        try:
+            root = as_output(f(*traced_args))
+        finally:
+            self.trace.caller = None
         if root.out.size != 1:
             raise ValueError(f"explain needs a scalar result, and the function returned shape {root.out.shape}; sum it")
         check_real(root.out)
-        self.forward_length = len(self.trace.body)
+        self.forward = set(self.trace.body)
         self.find_parameters()
-        self.name_arguments()
-        self.name_results(root)
-        found = {}
+        nodes = [node for node in ancestry([root]) if not isinstance(node.out, tuple)]  # a scan's results follow it
+        self.name_forward(nodes)
+        owners, found = self.owners(nodes), {}
         for node, g in sweep({root: np.ones(root.out.shape, root.out.dtype)}, engine_pull()):
-            if isinstance(node.out, tuple):  # a scan, whose results each have a Node of their own
-                continue
-            found[node] = var = self.var(summed(g))
-            if var.name is None and var.op is not None and (name := self.var(node.out).name):
-                var.name = f"d_{name}"
+            if not isinstance(node.out, tuple):
+                found[node] = var = self.var(summed(g))
+                if node in owners and var.op and var not in self.forward and (named := self.var(node.out)).name:
+                    var.name = "d"
+                    self.derivative_by.setdefault(var, named)
         targets = [*variables, *self.parameters]
         return self.var(root.out), [found.get(x) or self.var(np.zeros(x.out.shape, x.out.dtype)) for x in targets]
+
+    def owners(self, nodes: list[Node]) -> set[Node]:
+        """The Nodes whose gradient is all of their variable's. One that is computed twice has it in two parts."""
+        firsts = defaultdict(list)
+        for node in nodes:
+            var = self.var(node.out)
+            if not any(self.var(node.values[k]) is var for k, _ in node.edges if not isinstance(node.values[k], tuple)):
+                firsts[var].append(node)
+        return {found[0] for found in firsts.values() if len(found) == 1}
 
     def find_parameters(self) -> None:
         """A model's parameters go in its own order, and otherwise the oldest goes first."""
@@ -104,31 +121,45 @@ class Explanation(Writer):
     def var(self, value: object) -> Var:
         return self.trace.take(value).variable
 
-    def name_arguments(self) -> None:
+    def name_forward(self, nodes: list[Node]) -> None:
+        """A result takes its Tensor's name, else the user's variable's, else its op's."""
         for name, tree in self.arguments:
             for path, x in zip(paths(tree, name), leaves(tree), strict=True):
                 if isinstance(x, Var):
-                    x.name = path
-
-    def name_results(self, root: Node) -> None:
-        """A result takes the user's name, or its op's; what an op prepares takes the name in the op's own code."""
-        nodes = [node for node in ancestry([root]) if node.edges and not isinstance(node.out, tuple)]
-        for node in nodes:
-            if node.name and (var := self.var(node.out)).op is not None:
-                var.name = _symbol(node.name)
-        if (value := self.var(root.out)).op is not None:
-            value.name = value.name or "value"
-        for node in nodes:
-            var = self.var(node.out)
+                    x.name = name if x is tree else self.trace.names.get(x, (0, path))[1]
+        for name, array in self.trace.arrays.values():
+            var = self.var(array)
+            var.name = var.name or name
+            if array.ndim == 2:  # the backward pass uses X.T, which the trace has worked out
+                self.transposes[self.var(array.T)] = var
+        for var, (_, name) in self.trace.names.items():
+            if var.op is not None or var.name == "parameter":
+                var.name = name
+        results = [(node, var) for node in nodes if node.edges and (var := self.var(node.out)).op is not None]
+        for node, var in results:
+            var.name = _symbol(node.name) or var.name or ("value" if node is nodes[-1] else None)
+        for node, var in results:
             assert node.op is not None
-            if var.name is None and var.op is not None and not var.is_view and var.op not in _OBVIOUS:
+            if var.name is None and not (var.is_view or var.op in ARITHMETIC or self.trace.is_call(var)):
                 var.name = node.op.name
-            if node.op.prepare is not None:
+            if node.op.prepare is not None:  # what an op prepares takes the name in the op's own code
                 for name, x in zip(argument_names(node.op.forward, len(node.values)), node.values, strict=True):
                     if (part := self.var(x)).op is not None and part.name is None and not name[1:].isdigit():
                         part.name = name
 
+    def name(self, var: Var) -> str:
+        """`d_x` is kept for the derivative by `x`, whatever suffix `x` has come to have."""
+        if (of := self.text.get(self.derivative_by.get(var, var), "")).isidentifier():
+            self.text[var] = f"d_{of}"
+            return self.text[var]
+        while f"d_{super().name(var)}" in self._taken:
+            pass
+        self._taken.add(f"d_{self.text[var]}")
+        return self.text[var]
+
     def constant(self, var: Var) -> str:
+        if var.name is None and var in self.transposes:
+            return f"{self.operand(self.transposes[var])}.T"
         text = literal(var.value)
         if len(text) <= 30 and var.name is None:
             return text
@@ -136,71 +167,85 @@ class Explanation(Writer):
         self.constants.append(f"{name} = {text}")
         return name
 
-    def unpack(self, tree: Any, where: str) -> list[str]:
-        """Statements that take the variables out of a nested argument, and hold the rest to their values."""
+    def unpack(self, tree: object, where: str, lines: list[str], checks: list[str]) -> None:
+        """Add the statements that take the variables out of a nested argument, and hold the rest to their values."""
         if isinstance(tree, (dict, list, tuple)):
-            keys = list(tree) if isinstance(tree, dict) else range(len(tree))
-            return [line for key in keys for line in self.unpack(tree[key], f"{where}[{_plain(key)}]")]
-        if isinstance(tree, Var):
-            return [f"{self.name(tree)} = {where}"]
-        if type(tree) in (int, bool, str, type(None)):
-            return [f"if {where} != {tree!r}: raise ValueError({f'this code was written for {where} = {tree!r}'!r})"]
-        return []
+            for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+                if isinstance(item, Var) and isinstance(key, str) and item not in self.trace.names:
+                    item.name = key
+                self.unpack(item, f"{where}[{_plain(key)}]", lines, checks)
+        elif isinstance(tree, Var):
+            lines.append(f"{self.name(tree)} = {where}")
+        elif type(tree) in (int, bool, str, type(None)):
+            message = f"this code was written for {where} = {tree!r}"
+            checks.append(f"if {where} != {tree!r}: raise ValueError({message!r})")
+
+    def opening(self) -> tuple[list[str], list[str], list[str]]:
+        """The function's arguments, its first lines, and the checks of the arguments that must not change."""
+        inputs = [*self.arguments, *((p.name, p.first_value.variable) for p in self.parameters)]
+        signature = [self.name(x) if isinstance(x, Var) else self.fresh(name) for name, x in inputs]
+        comments: list[str] = []
+        lines: list[str] = []
+        checks: list[str] = []
+        for (known_as, x), name in zip(inputs, signature, strict=True):
+            if isinstance(x, Var):
+                alias = "" if known_as in (None, name) else f", {str(known_as)!r}"
+                comments.append(f"# {name}: {x.dtype} {x.shape}{alias}")
+                lines += [] if x.shape else [f"{name} = np.{x.dtype.type.__name__}({name})"]
+            else:
+                self.unpack(x, name, lines, checks)
+        return signature, comments + lines, checks
+
+    def passes(self, program: Program) -> tuple[list[str], list[str], list[str]]:
+        """The statements of the forward pass, of the backward pass, and those that only the checks need."""
+        needed = set(prune([var for var in program.body if var.op is not EXPECT], [], program.outputs).body)
+        for var in needed - self.forward:  # what both passes use is worth a line in the forward one
+            for arg in var.args:
+                if arg in self.forward and not arg.is_view:
+                    arg.name = arg.name or "v"
+        statements = self.lines(program.body, program.outputs)
+        width = max((len(text) for var, text in statements.items() if var in needed and len(text) <= 64), default=0)
+        forward: list[str] = []
+        backward: list[str] = []
+        checks: list[str] = []
+        for var, text in statements.items():
+            section = forward if var in self.forward else backward
+            line = text if var.dtype is None else f"{text:<{width}}  # {var.shape}"
+            (section if var in needed else checks).append(line)
+        return forward, backward, checks
 
     def module(self) -> str:
         program = prune(self.trace.body, self.trace.inputs, [self.value, *self.gradients])
         separate_outputs(program)
-        signature, described, lines = [], [], []
-        for name, x in [*self.arguments, *(("", p) for p in self.parameters)]:
-            if isinstance(x, (Var, Input)):
-                signature.append(self.name(var := x if isinstance(x, Var) else x.first_value.variable))
-                path = f", {_plain(str(x.name))}" if not name and x.name and x.name != signature[-1] else ""
-                described.append(f"# {signature[-1]}: {var.dtype} {var.shape}{path}")
-                if not var.shape:
-                    lines.append(f"{signature[-1]} = np.{var.dtype.type.__name__}({signature[-1]})")
-            else:
-                signature.append(self.fresh(name))
-                lines += self.unpack(x, signature[-1])
-
-        forward = set(self.trace.body[: self.forward_length])
-        for var in program.body:  # what both passes use is worth a line in the forward one
-            for arg in var.args if var not in forward else ():
-                if arg in forward and not arg.is_view:
-                    arg.name = arg.name or "v"
-        for var, target in zip(program.outputs[1:], self.gradients, strict=True):
-            var.name = var.name or target.name
-        statements = self.lines(program.body, program.outputs)
-        width = min(max(map(len, statements.values()), default=0), 64)
-        for title, part in (("Forward", True), ("Backward: d_x is the derivative of the value by x", False)):
-            lines += ["", f"# {title}"]
-            for var, statement in statements.items():
-                if (var in forward) is part:
-                    lines.append(statement if var.dtype is None else f"{statement:<{width}}  # {var.shape}")
+        signature, lines, fixed = self.opening()
+        forward, backward, checks = self.passes(program)
+        lines += ["", "# Forward", *forward, "", "# Backward: d_x is the derivative of the value by x", *backward]
+        if fixed or checks:
+            lines += ["", "# Checks that the inputs suit this code", *fixed, *checks]
         value, *gradients = map(self.operand, program.outputs)
-        lines += ["", f"return {value}, ({', '.join(gradients)}{',' * (len(gradients) == 1)})"]
+        lines += ["", f"return {value}, ({', '.join(gradients)}{',' if len(gradients) == 1 else ''})"]
+        main = "\n".join([f"def value_and_grad({', '.join(signature)}):", *(f"    {x}".rstrip() for x in lines)])
 
-        body = "\n".join(f"    {line}".rstrip() for line in [*described, *lines])
-        called = {
-            node.id
-            for node in ast.walk(ast.parse("\n".join([*self.definitions, "def f():", body])))
-            if isinstance(node, ast.Name)
-        }
-        helpers = [_helper_source(function) for name, function in HELPERS.items() if name in called]
-        parts = ["import numpy as np" + "".join(f"\n\n{line}" for line in self.constants), *helpers, *self.definitions]
-        return "\n\n\n".join([*parts, f"def value_and_grad({', '.join(signature)}):\n{body}"]) + "\n"
+        functions = [*self.definitions, main]
+        used = _names(functions)
+        functions[:0] = [f"def {name}{text}" for text, name in self.trace.helpers.items() if name in used]
+        used |= _names(functions[:-1])
+        functions[:0] = [_helper_source(function) for name, function in HELPERS.items() if name in used]
+        return "\n\n\n".join(["\n\n".join(["import numpy as np", *self.constants]), *functions]) + "\n"
 
 
-_OBVIOUS = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.negative, np.power, np.matmul)}
+def _names(sources: list[str]) -> set[str]:
+    return {node.id for source in sources for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
-def _plain(key: Any) -> str:
+def _plain(key: object) -> str:
     """A dict key or a name as a literal, which no text can break out of."""
     if type(key) not in (str, int):
         raise TypeError(f"explain needs dict keys that are strings or integers, and got {key!r}")
     return repr(key)
 
 
-def _helper_source(function: Callable[..., Any]) -> str:
+def _helper_source(function: Callable[..., object]) -> str:
     """Without the decorator and the annotations, which name things of ours."""
     definition = ast.parse(inspect.getsource(function)).body[0]
     assert isinstance(definition, ast.FunctionDef)
