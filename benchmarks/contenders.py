@@ -8,6 +8,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from transforms import Transformed
 from workloads import Gradient, LeNet, Scalars, Training
 
 
@@ -18,6 +19,18 @@ def namespace(module, **extra):
 def first(value, gradients):
     """A float that depends on the value and on the gradient, for comparing libraries."""
     return float(value) + float(gradients[0].flat[0])
+
+
+def transformed(work, lib, compiled, to_library=np.asarray):
+    """The arguments are already the library's own arrays, and the results are read as NumPy's."""
+    f, args = work.build(lib)
+    f, args = compiled(f), [to_library(x) for x in args]
+
+    def run():
+        results = f(*args)
+        return sum(np.asarray(y).item(0) for y in (results if isinstance(results, list) else [results]))
+
+    return run
 
 
 def deltagrad_step(model, opt, compiled, x, y):
@@ -52,6 +65,8 @@ def deltagrad(work, backend=None):
     import nn
 
     compiled = partial(autograd.jit, backend=backend) if backend else lambda f: f
+    if isinstance(work, Transformed):
+        return transformed(work, namespace(autograd, xp=np), compiled) if backend or work.eager else None
     if isinstance(work, LeNet):
         return deltagrad_lenet(work, compiled)
     if isinstance(work, Scalars):
@@ -137,6 +152,9 @@ def pytorch(work, threads=None, compiled=False):
     if threads:
         torch.set_num_threads(threads)
     compile_ = torch.compile if compiled else lambda f: f
+    if isinstance(work, Transformed):
+        lib = namespace(torch.func, xp=torch, jacobian=torch.func.jacfwd)
+        return transformed(work, lib, compile_, torch.from_numpy) if work.eager else None
     if isinstance(work, LeNet):
         return pytorch_lenet(work, compile_)
     if isinstance(work, Scalars):
@@ -232,6 +250,8 @@ def jax_jit(work):
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if isinstance(work, Transformed):
+        return transformed(work, namespace(jax, xp=jnp, jacobian=jax.jacfwd, scan=jax.lax.scan), jax.jit, jnp.asarray)
     if isinstance(work, LeNet):
         return jax_lenet(work)
     if not isinstance(work, Training):

@@ -22,7 +22,10 @@ LINEUPS = {
     "main": [*OURS, *EAGER_PEERS, *COMPILED_PEERS],
     "width": ["eager", "jit", "jit, numpy", "PyTorch", "PyTorch, 1 thread", "micrograd", "jax.jit"],
     "families": ["eager", "PyTorch", "PyTorch, 1 thread", "HIPS autograd"],
+    "transforms": ["eager", "jit", "PyTorch", "PyTorch, 1 thread", "jax.jit"],
 }
+FIRST_CALLS = ["tiny", "digits", "mnist", "scalar", "rosenbrock", "attention", "digits, Adam", "LeNet, batch 32"]
+FIRST_CALLS += ["scan, 2,000 RK4 steps", "scan, 23,000 RK4 steps", "Hessian, 100 weights"]
 # Where these are set they hold OpenBLAS to kernels for an older CPU.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 
@@ -92,12 +95,15 @@ def startup(options):
     samples = [[seconds_to_run(python, code) for code, python in imports.items()] for _ in range(9)]
     for code, column in zip(imports, zip(*samples, strict=True), strict=True):
         print(f"- `{code}`: {median(column) * 1e3:.0f} ms")
-    for contender in ("jit", "jax.jit"):
-        compiles = []
-        for _ in range(3):
-            with Worker(contender, options.peers) as worker:
-                compiles.append(worker.ask("prepare", "digits")["first"])
-        print(f"- the first digits step, {contender}: {median(compiles):.2f} s")
+
+    def first_call(contender, name):
+        with Worker(contender, options.peers) as worker:
+            return worker.ask("prepare", name)["first"]
+
+    for name in FIRST_CALLS:
+        samples = [[first_call(contender, name) for contender in ("jit", "jax.jit")] for _ in range(3)]
+        ours, theirs = map(median, zip(*samples, strict=True))
+        print(f"- the first call of {name}, in a new process: {ours:.2f} s, and with jax.jit {theirs:.2f} s")
     for name in ("digits", "wide"):
         peaks = {}
         for contender in ("eager", "jit", "PyTorch", "jax.jit"):
@@ -142,7 +148,7 @@ def chart(results, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["main", "startup"], help="main, width, families or startup")
+    parser.add_argument("suites", nargs="*", default=["main", "transforms", "startup"], help="also width or families")
     parser.add_argument("--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter")
     parser.add_argument("--only", nargs="*", help="only the workloads whose names contain one of these")
     parser.add_argument("--skip", nargs="*", default=[], help="contenders to leave out")

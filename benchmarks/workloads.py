@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from transforms import TRANSFORMS
 
 
 @dataclass(frozen=True)
@@ -183,5 +184,5 @@ _FAMILIES = {  # each a function of one square matrix
 }
 FAMILIES = {f"{name}, {n}×{n}": Gradient(f, ((n, n),)) for name, f in _FAMILIES.items() for n in (3, 1000)}
 
-SUITES = {"main": MAIN, "width": WIDTH, "families": FAMILIES}
-ALL = MAIN | WIDTH | FAMILIES
+SUITES = {"main": MAIN, "width": WIDTH, "families": FAMILIES, "transforms": TRANSFORMS}
+ALL = MAIN | WIDTH | FAMILIES | TRANSFORMS

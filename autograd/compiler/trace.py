@@ -5,13 +5,14 @@ may be a `Traced`, and the engine and the rules then work as ever, so the backwa
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from ..core.arrays import NUMBERS, snapshot
 from ..core.caller import show_position, user_position
-from ..core.dispatch import FUNCTIONS, Operand, Value
+from ..core.dispatch import FUNCTIONS, Operand, Shape, Value
 from ..core.graph import Node, Pull, Static
 from ..core.indexing import pieces_of
 from ..core.masks import altered
@@ -29,6 +30,8 @@ R = TypeVar("R")
 MAX_OPS = 1_000_000
 
 _MULTIPLY, _DIVIDE = FUNCTIONS[np.multiply], FUNCTIONS[np.divide]
+_ARRAYS = {np.ndarray, *np.sctypeDict.values()}
+_SHAPED_BY_MASKS = {NONZERO, INDEX, PUT, SCATTER}
 _HASHED_UP_TO = 4096  # elements of a constant; equal larger ones already share one snapshot
 
 
@@ -76,7 +79,7 @@ class Trace(Tracer):
         )
 
     def input(self, example: Any) -> Traced:
-        self.inputs.append(_like(example))
+        self.inputs.append(Var(*_kind_of(example)))
         return Traced(self, self.inputs[-1], example, self)
 
     def take(self, value: Any) -> Traced:
@@ -99,7 +102,7 @@ class Trace(Tracer):
         else:
             key = (value.shape, value.dtype, value.tobytes()) if value.size <= _HASHED_UP_TO else id(value)
         if key not in self._known:
-            self._known[key] = _like(value, value=value)
+            self._known[key] = Var(*_kind_of(value), value=value)
         return self._known[key]
 
     def expect(self, condition: Any) -> bool:
@@ -121,59 +124,65 @@ class Trace(Tracer):
 
     def pull(self, pull: Pull, node: Node, g: Any) -> Iterable[tuple[Node, Value]]:
         """Rules call methods, such as `g.dot(x)`, which a plain array would not hand over to a stand-in."""
-        if any(map(_is_plain, (node.out, *node.values))):
-            out, *values = (self.take(x) if _is_plain(x) else x for x in (node.out, *node.values))
+        if not _ARRAYS.isdisjoint(map(type, (g, node.out, *node.values))):
+            g, out, *values = (self.take(x) if _is_float_array(x) else x for x in (g, node.out, *node.values))
             node = altered(node, out, values)  # type: ignore[arg-type]
-        g = self.take(g) if _is_plain(g) else g
         return super().pull(pull, node, g)
 
     def forward(self, op: Primitive, values: Sequence[Any], static: Static) -> Any:
-        opaque = op.custom and not self.inline_custom
-        if not opaque and Traced not in map(type, values):
+        if op.custom and not self.inline_custom:
+            return self._note(op, values, static, partial(_unhooked, op.forward))
+        if Traced not in map(type, values):
             return op.forward(*values, **static)
-        if not opaque and op.source is None:  # made of other ops: step inside
-            result = op.forward(*[self.take(x) if _is_array(x) else x for x in values], **static)
+        if op.source is None:  # made of other ops: step inside
+            result = op.forward(*[self.take(x) if type(x) in _ARRAYS else x for x in values], **static)
             return result.copy("K") if type(result) is Traced else result  # which may be an operand, or a view of one
-        operands = [self.take(value) for value in values]
-        if op.kind != "elementwise" and op is not CAST and not opaque:
-            operands = [x.astype(x.dtype) if x.variable.weak else x for x in operands]
-        args = [x.variable for x in operands]
-        self._check(op, args, static)
-        try:
-            if opaque:
-                with using(unhooked=True):
-                    example = op.forward(*[x.example for x in operands], **static)
-            else:
-                example = op.forward(*[x.example for x in operands], **static)
-        except Exception:
-            self._note_error()
-            raise
-        if op is RESHAPE:
-            self._reshaped |= {_memory_of(example), _memory_of(operands[0].example)}
-        if isinstance(example, tuple):
-            whole = self._add(op, args, static, None)
-            return tuple(Traced(self, self._add(ITEM, [whole], {"k": k}, x), x) for k, x in enumerate(example))
-        traced = Traced(self, self._simplest(op, args, static, example), example)
-        return self.pin(traced) if traced.variable.weak and type(example) is not float else traced
+        return self._note(op, values, static, op.forward)
 
-    def _check(self, op: Primitive, args: list[Var], static: Static) -> None:
-        if any(mask.value is None for mask in _masks(op, args, static)):
+    def _note(self, op: Primitive, values: Sequence[Any], static: Static, compute: Callable[..., Any]) -> Any:
+        args, examples = [], []
+        for x in values:
+            if type(x) is not Traced or x.pending is not None or x.owner is not self:
+                x = self.take(x)
+            if x.variable.weak and op.kind != "elementwise" and op is not CAST and not op.custom:
+                x = x.astype(x.dtype)
+            args.append(x.variable)
+            examples.append(x.example)
+        if op in _SHAPED_BY_MASKS and any(mask.value is None for mask in _masks(op, args, static)):
             self.refuse(
                 "a boolean mask or np.nonzero gives a shape that depends on values",
                 "Keep the shape, and use np.where(mask, x, 0)",
             )
-        if (error_state := np.geterr()) != self._error_state:
-            self.silences_warnings = True
-            before: Any = self._error_state
-            if any(action == "raise" != before[kind] for kind, action in error_state.items()):
-                self.refuse("np.errstate is set to raise", "Use detect_nan() around the call")
+        if op.kind != "moves" and np.geterr() != self._error_state:
+            self._note_error_state()
+        try:
+            example = compute(*examples, **static)
+        except Exception:
+            self._note_error()
+            raise
+        if op is RESHAPE and type(example) is np.ndarray is type(examples[0]):
+            self._reshaped |= {_memory_of(example), _memory_of(examples[0])}
+        if isinstance(example, tuple):
+            whole = self._add(op, args, static, None)
+            return tuple(Traced(self, self._add(ITEM, [whole], {"k": k}, x), x) for k, x in enumerate(example))
+        traced = Traced(self, self._simplest(op, args, static, example), example)
+        return self.pin(traced) if traced.variable.weak and type(example) not in (float, complex) else traced
+
+    def _note_error_state(self) -> None:
+        self.silences_warnings = True
+        before: Any = self._error_state
+        if any(action == "raise" != before[kind] for kind, action in np.geterr().items()):
+            self.refuse("np.errstate is set to raise", "Use detect_nan() around the call")
 
     def _simplest(self, op: Primitive, args: list[Var], static: Static, example: Any) -> Var:
         """A variable for this result: a constant or an operand where that is the same thing."""
-        if all(arg.value is not None for arg in args) and not op.custom and op is not BROADCAST:
+        for arg in args:
+            if arg.value is None or op.custom or op is BROADCAST:
+                break
+        else:
             return self._constant(example if type(example) in NUMBERS else snapshot(example))
         for x in _passed_through(op, args, static):
-            if (x.shape, x.dtype, x.weak) == (np.shape(example), np.result_type(example), type(example) in NUMBERS):
+            if (x.shape, x.dtype, x.weak) == _kind_of(example):
                 return x
         return self._add(op, args, static, example)
 
@@ -181,7 +190,7 @@ class Trace(Tracer):
         key = object() if op.custom or op is SCAN else (op, *args, repr(static) if static else None)
         var = self._known.get(key)
         if var is None:
-            var = self._known[key] = _like(example, op=op, args=tuple(args), static=static)
+            var = self._known[key] = Var(*_kind_of(example), op, tuple(args), static)
             self.body.append(var)
             if len(self.body) > MAX_OPS:
                 self.refuse(
@@ -191,20 +200,20 @@ class Trace(Tracer):
         return var
 
 
-def _like(example: Any, **fields: Any) -> Var:
-    if example is None:
-        return Var((), None, **fields)
+def _unhooked(f: Callable[..., R], /, *args: object, **kwargs: object) -> R:
+    with using(unhooked=True):
+        return f(*args, **kwargs)
+
+
+def _kind_of(example: Any) -> tuple[Shape, Any, bool]:
+    """Its shape and dtype, and whether it is a Python number."""
     if type(example) in NUMBERS:
-        return Var((), np.asarray(example).dtype, True, **fields)
-    return Var(example.shape, example.dtype, **fields)
+        return (), np.asarray(example).dtype, True
+    return ((), None, False) if example is None else (example.shape, example.dtype, False)
 
 
-def _is_array(x: object) -> bool:
-    return issubclass(type(x), np.ndarray | np.generic)
-
-
-def _is_plain(x: Any) -> bool:
-    return _is_array(x) and x.dtype.kind in "fc"
+def _is_float_array(x: Any) -> bool:
+    return type(x) in _ARRAYS and x.dtype.kind in "fc"
 
 
 def _memory_of(array: Any) -> int:
@@ -217,16 +226,14 @@ def _masks(op: Primitive, args: list[Var], static: Static) -> Sequence[Var]:
         return args
     if op is INDEX:
         return [x for x in args[1:] if x.dtype == bool]
-    if op is PUT or op is SCATTER:
-        pieces = pieces_of(args[op is PUT :], static["templates"])
-        return [x for _, _, arrays in pieces for x in arrays if x.dtype == bool]
-    return ()
+    pieces = pieces_of(args[op is PUT :], static["templates"])
+    return [x for _, _, arrays in pieces for x in arrays if x.dtype == bool]
 
 
 def _passed_through(op: Primitive, args: list[Var], static: Static) -> Sequence[Var]:
     """Variables that equal this op's result, provided that they have its shape and dtype."""
     if op is _MULTIPLY:
-        return [x for x, factor in (args, args[::-1]) if _is_one(factor)]
+        return [x for x, factor in (args, args[::-1]) if factor.op in (None, BROADCAST) and _is_one(factor)]
     if op is _DIVIDE:
         return args[:1] if _is_one(args[1]) else ()
     if op in (CAST, RESHAPE, BROADCAST) or (op is SUM and static["keepdims"]):

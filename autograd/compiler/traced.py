@@ -41,11 +41,8 @@ class Traced(Operand):
             self.pending.settle(self)
         return self
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:  # so that the user's isinstance tests take the same branch as without jit
-        return type(self.example)
-
     if not TYPE_CHECKING:
+        __class__ = property(attrgetter("example.__class__"))  # so that isinstance takes the same branch as without jit
         shape, dtype, size, ndim = (
             property(attrgetter(f"variable.{name}")) for name in ("shape", "dtype", "size", "ndim")
         )
