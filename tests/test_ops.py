@@ -109,10 +109,10 @@ def test_compiled_equals_eager_on_fresh_inputs(name, backend):
 
 
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - COMPILED.keys()))
-def test_shapes_that_depend_on_values_are_refused(name):
+def test_what_depends_on_values_is_refused(name):
     sample = SAMPLES[name]
     for attempt in (jit(sample.f), lambda *args: explain(weighted(sample.f), *args)):
-        with pytest.raises(TraceError, match="shape that depends on values"):
+        with pytest.raises(TraceError, match=r"depends on values|that varies"):
             attempt(*sample.arguments(0))
 
 

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .caller import USE_DENSE
 from .dispatch import Operand, Shape, Value
 
 NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
@@ -23,10 +24,12 @@ def as_operand(data: Any) -> Any:
     if type(data) is not np.ndarray:
         if isinstance(data, Operand):
             return data
-        if type(data) in (list, tuple) and _holds_operands(data):
+        if type(data) in (list, tuple) and holds_operands(data):
             return np.stack([as_operand(item) for item in data])
         if isinstance(data, np.ndarray) and hasattr(data, "mask"):
             raise TypeError("masked arrays are not supported; use np.where or array.filled(value)")
+        if hasattr(data, "tocsr"):
+            raise TypeError(f"a sparse matrix cannot meet a Tensor. {USE_DENSE}.")
         data = np.asarray(data)
     dtype = data.dtype
     if dtype.char in "dfl?DFebhiqBHILQ":
@@ -38,11 +41,11 @@ def as_operand(data: Any) -> Any:
     raise TypeError(f"dtype {dtype} is not supported; convert the data to float64 or integers first")
 
 
-def _holds_operands(items: Sequence[Any]) -> bool:
+def holds_operands(items: Sequence[Any]) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, Operand) for kind in kinds):
         return True
-    return bool(kinds & {list, tuple}) and any(_holds_operands(x) for x in items if type(x) in (list, tuple))
+    return bool(kinds & {list, tuple}) and any(holds_operands(x) for x in items if type(x) in (list, tuple))
 
 
 def check_dtype(dtype: np.dtype[Any]) -> None:

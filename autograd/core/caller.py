@@ -10,6 +10,13 @@ from typing import Any
 OUR_PACKAGES = frozenset({"autograd", "nn"})
 _NOT_THE_USERS = OUR_PACKAGES | {"numpy", "scipy", "contextlib"}
 
+USE_DENSE = "Use a dense matrix, A.toarray(), or give the sparse operation a derivative with autograd.primitive"
+_CURES = {
+    "scipy.sparse": USE_DENSE,
+    "scipy.integrate": "SciPy's solvers and integrals cannot be differentiated. Write a fixed-step loop, such as "
+    "Runge-Kutta, or use autograd.scan; for an integral, use np.trapezoid",
+}
+
 
 def package_of(module: str | None) -> str:
     return (module or "").partition(".")[0]
@@ -21,6 +28,16 @@ def user_position() -> tuple[str, int]:
     while frame.f_back and package_of(frame.f_globals.get("__name__")) in _NOT_THE_USERS:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def cure_for_library() -> str | None:
+    """What to do instead, if the function being differentiated is in a call to a library that we cannot follow."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not (module := frame.f_globals.get("__name__") or "").startswith("autograd.transforms"):
+        if cure := _CURES.get(module.partition("._")[0].removesuffix(".linalg")):
+            return cure
+        frame = frame.f_back
+    return None
 
 
 def show_position(file: str, line: int) -> str:

@@ -15,7 +15,14 @@ T = TypeVar("T")
 
 FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it
 
-USE_OUR_NUMPY = "Write `import autograd.numpy as np`, whose arrays can hold a gradient inside grad and its kin"
+USE_OUR_NUMPY = (
+    "Write `import autograd.numpy as np`: inside grad and its kin, the float arrays that its functions make can hold "
+    "a gradient, as np.zeros(n) and np.copy(a) do"
+)
+
+
+class Unsupported(TypeError):
+    """Our version of a NumPy function lacks an option. NumPy's own may still do, if no gradient is at stake."""
 
 
 def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -27,6 +34,8 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return _unsupported(function, args, kwargs, "is not supported on Tensors")
     try:
         return ours(*args, **kwargs)
+    except Unsupported as lack:
+        problem = str(lack)
     except TypeError:
         try:
             inspect.signature(ours).bind(*args, **kwargs)
@@ -124,9 +133,9 @@ def _unary(ufunc: np.ufunc) -> _Method:
 
 def _part(function: Any) -> Any:
     def assign(self: "Operand", value: Any) -> None:
-        function(self)[...] = value
+        FUNCTIONS[function](self)[...] = value
 
-    return property(lambda self: FUNCTIONS[function](self), assign, doc=f"The same as `np.{function.__name__}(self)`.")
+    return property(lambda self: FUNCTIONS[function](self), assign, doc="As an ndarray's. It can be written to.")
 
 
 class Operand:
@@ -185,6 +194,8 @@ class Operand:
         raise NotImplementedError
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "outer":
+            return ufunc(np.reshape(args[0], np.shape(args[0]) + (1,) * np.ndim(args[1])), args[1], **kwargs)
         if method != "__call__":
             return dispatch(getattr(ufunc, method), args, kwargs)
         if "out" in kwargs:
@@ -238,6 +249,9 @@ class Operand:
     swapaxes, diagonal, repeat = _method(np.swapaxes), _method(np.diagonal), _method(np.repeat)
     take, dot, clip, round = _method(np.take), _method(np.dot), _method(np.clip), _method(np.round)
     astype, put = _method(np.astype), _method(np.put)
+    choose, searchsorted, argpartition = _method(np.choose), _method(np.searchsorted), _method(np.argpartition)
+    __divmod__, __rdivmod__, _ = _operators(np.divmod)
+    flat = _part(np.flatiter)
     real, imag = _part(np.real), _part(np.imag)
 
     def conjugate(self) -> Self:
@@ -258,6 +272,22 @@ class Operand:
         """Sort in place."""
         self[...] = FUNCTIONS[np.sort](self, axis, kind)
 
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        """Partition in place."""
+        self[...] = FUNCTIONS[np.partition](self, kth, axis)
+
+    def compress(self, condition: Any, axis: int | None = None) -> Self:
+        """The same as `np.compress(condition, self, axis)`."""
+        return FUNCTIONS[np.compress](condition, self, axis)
+
+    def view(self) -> Self:
+        """The same elements. To read their bytes as another dtype, use `.numpy().view(dtype)`."""
+        return self[...]
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The bytes of the values."""
+        return np.asarray(self._concrete(".tobytes()")).tobytes(order)
+
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         """The same as `np.reshape`; the shape is a tuple or several numbers."""
         return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
@@ -273,6 +303,8 @@ class Operand:
         return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     T = property(lambda self: self.transpose(), doc="The axes in reverse order.")
+    itemsize = property(lambda self: self.dtype.itemsize, doc="As `ndarray.itemsize`.")
+    nbytes = property(lambda self: self.dtype.itemsize * self.size, doc="As `ndarray.nbytes`.")
     mT = property(lambda self: self.swapaxes(-1, -2), doc="Each matrix of a stack, transposed.")
 
     def __getitem__(self, index: Any) -> Self:
@@ -295,12 +327,14 @@ class Operand:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
         cure = (
             f"{USE_OUR_NUMPY}, and autograd.scipy for SciPy. Or use np.stack([t1, t2]) for a list of Tensors, "
-            "`array @ t` for array.dot(t), and df.to_numpy() before pandas meets it"
+            "t.astype(float) for np.float64(t), `array @ t` for array.dot(t), and df.to_numpy() before pandas meets it"
         )
         return np.array(self._leave("A Tensor was converted to an ndarray", cure, "t.numpy()"), dtype)
 
     def __float__(self) -> float:
-        cure = f"Use np.exp(t) and its kin, not math. To fill an array: {USE_OUR_NUMPY}"
+        cure = (
+            f"Use np.exp(t) and its kin, not math, and t.astype(float) for float(t). To fill an array: {USE_OUR_NUMPY}"
+        )
         return float(np.asarray(self._leave("A Tensor was converted to a float", cure, "t.detach().item()")).item())
 
     def __complex__(self) -> complex:

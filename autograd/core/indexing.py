@@ -123,8 +123,12 @@ def pieces_source(operands: Sequence[str], templates: Sequence[Template]) -> str
 @helper
 def scatter_add(shape: Shape, *pieces: tuple[Template, Value]) -> Value:
     """Zeros, with each (index, values) piece added at its index. Repeated indices add up."""
-    total = np.zeros(shape, pieces[0][1].dtype)
+    dtype = pieces[0][1].dtype
+    terms = sum([max([1] + [x.size for x in index if type(x) is np.ndarray]) for index, _ in pieces])
+    # Added one by one, many float32 terms would lose more digits than in NumPy's pairwise sum.
+    total = np.zeros(shape, np.promote_types(dtype, np.float64) if terms > 128 and dtype.char in "fF" else dtype)
     for index, values in pieces:
+        values = values.astype(total.dtype, copy=False)
         if np.ndarray not in map(type, index):
             total[index] += values
         elif len(index) > 1 or index[0].dtype == bool or not values.size:
@@ -135,7 +139,7 @@ def scatter_add(shape: Shape, *pieces: tuple[Template, Value]) -> Value:
         else:  # and short ones by flat indices
             flat = index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
             np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
-    return total
+    return total.astype(dtype, copy=False)
 
 
 @helper

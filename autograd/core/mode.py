@@ -90,7 +90,8 @@ class Mode:
         for block in blocks:
             if block.recording is not None:
                 self.recording = block.recording
-            self.transforming |= block.transforming
+            if block.transforming is not None:
+                self.transforming = block.transforming
             if block.unhooked:
                 self.hook = self.trace = None
             if block.hook is not None:
@@ -127,7 +128,7 @@ class using(RLock):  # type: ignore[misc]
     def __init__(
         self,
         recording: bool | None = None,
-        transforming: bool = False,
+        transforming: bool | None = None,
         hook: Hook | None = None,
         unhooked: bool = False,
     ) -> None:

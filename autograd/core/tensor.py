@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import copies
 from . import writes as writes  # which signs up the square brackets
 from .arrays import NUMBERS, as_operand, check_dtype
+from .caller import cure_for_library
 from .complex import check_real, conjugated
 from .dispatch import USE_OUR_NUMPY, Operand, Value
 from .graph import Node, sweep
@@ -178,7 +179,7 @@ class Tensor(Handle):
 
     def _keep_gradient(self, what: str, cure: str) -> None:
         if current().recording and self.requires_grad:
-            raise TypeError(f"{what}, which would lose its gradient. {cure}.")
+            raise TypeError(f"{what}, which would lose its gradient. {cure_for_library() or cure}.")
 
     def _concrete(self, what: str) -> Value:
         value = node_of(self).out

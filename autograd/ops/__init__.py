@@ -1,6 +1,7 @@
 """The operations, by family. Importing a family enters it in the table that Tensor dispatches through."""
 
 from . import (
+    calculus,
     complex,
     creation,
     elementwise,
@@ -10,22 +11,10 @@ from . import (
     lengths,
     linalg,
     linalg_spectra,
+    moving,
     products,
+    questions,
     reduce,
     shape,
+    statistics,
 )
-
-__all__ = [
-    "complex",
-    "creation",
-    "elementwise",
-    "fft",
-    "in_place",
-    "index",
-    "lengths",
-    "linalg",
-    "linalg_spectra",
-    "products",
-    "reduce",
-    "shape",
-]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import NUMBERS, as_operand
-from ..core.dispatch import FUNCTIONS, Shape, Value
+from ..core.dispatch import FUNCTIONS, Shape, Unsupported, Value
 from ..core.primitive import Primitive, Rule
 from ..core.registry import define
 
@@ -62,10 +62,12 @@ def promoted(*operands: Any, at_least: float = False) -> list[Value]:
     return [as_operand(x).astype(dtype, copy=False) for x in operands]
 
 
+def cast(a: Value, dtype: Any) -> Value:
+    return a if dtype is None else a.astype(dtype, copy=False)
+
+
 def only(function: str, keyword: str, value: Any, *allowed: Any) -> None:
     """Refuse an option of a NumPy function that our version lacks."""
     if value not in allowed:
-        raise TypeError(
-            f"np.{function} does not support {keyword}={value!r} on Tensors. Use "
-            f"{' or '.join(map(repr, allowed))}, or give it a derivative with autograd.primitive"
-        )
+        options = " or ".join(map(repr, allowed))
+        raise Unsupported(f"does not support {keyword}={value!r} on Tensors ({function} takes {options})")

@@ -82,3 +82,26 @@ def add_at(a: Value, indices: Any, b: Any) -> None:
 
 
 implements(np.subtract.at)(lambda a, indices, b: add_at(a, indices, np.negative(b)))
+
+
+@implements(np.flatiter)
+class Flat:
+    """`a.flat`."""
+
+    def __init__(self, base: Value) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __getitem__(self, index: Any) -> Value:
+        if isinstance(index, int):  # in constant time, for loops
+            return self.base[np.unravel_index(range(self.base.size)[index], self.base.shape)]
+        return self.base.ravel()[index].copy()
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        places = range(self.base.size)[index] if isinstance(index, int) else np.arange(self.base.size)[index]
+        put(self.base, places, values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
+        return np.asarray(self.base, dtype).ravel()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import as_operand, hollow
-from ..core.dispatch import Shape, Value
+from ..core.dispatch import Shape, Unsupported, Value
 from ..core.registry import define, implements
 from .common import promoted
 
@@ -170,7 +170,7 @@ def _contract(a: Value, of_a: str, b: Value, of_b: str, keep: str) -> tuple[Valu
 def einsum(subscripts: str, *operands: Value, optimize: Any = False) -> Value:
     """`optimize` cannot change the result; the products are always done in a cheap order."""
     if not isinstance(subscripts, str):
-        raise TypeError("np.einsum on Tensors needs its subscripts as a string, such as 'ij,jk->ik'")
+        raise Unsupported("on Tensors needs its subscripts as a string, such as 'ij,jk->ik'")
     arrays = promoted(*map(as_operand, operands))  # or a boolean operand would be summed as booleans
     terms, output, path = _plan(subscripts, tuple(x.shape for x in arrays))
     pending = list(zip(arrays, terms, strict=True))

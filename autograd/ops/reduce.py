@@ -1,6 +1,7 @@
 """Reductions, scans and sorting."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.arrays import as_operand
 from ..core.broadcasting import total
-from ..core.dispatch import Operand, Shape, Value
+from ..core.dispatch import Operand, Shape, Value, dispatch
+from ..core.handle import value_of
 from ..core.indexing import along
 from ..core.primitive import Primitive
 from ..core.registry import define, helper, implements
-from .common import axes_of, only, promoted
+from .common import axes_of, cast, only, promoted
 from .lengths import LENGTH
 from .shape import BROADCAST, concatenate
 
@@ -75,58 +77,77 @@ MIN = _reduction("min", np.minimum, _extreme_rule, reach=_reach)
 ALL, ANY = _reduction("all", np.logical_and), _reduction("any", np.logical_or)
 
 
-def _as(a: Value, dtype: Any) -> Value:
-    return a if dtype is None else a.astype(dtype, copy=False)
+def _register(op: Primitive, ufunc: np.ufunc, *functions: Any) -> None:
+    def typed(
+        a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Value:
+        a = cast(a, dtype)
+        if where is not True:
+            neutral = initial if ufunc.identity is None else ufunc.identity
+            if neutral is None:
+                raise ValueError(f"{op.name} has no identity, so where= needs initial=")
+            a = np.where(np.broadcast_to(where, a.shape), a, as_operand(neutral).astype(a.dtype))
+        result = op.apply((a,), {"axis": axes_of(a, axis), "keepdims": bool(keepdims)})
+        return cast(result if initial is None else ufunc(result, as_operand(initial).astype(result.dtype)), dtype)
 
-
-def _register(op: Primitive, reduce: Any, *functions: Any) -> None:
-    def typed(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-        if dtype is None:
-            return op.apply((a,), {"axis": axes_of(a, axis), "keepdims": bool(keepdims)})
-        return _as(typed(_as(a, dtype), axis, keepdims=keepdims), dtype)
-
-    def untyped(a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
-        return typed(a, axis, keepdims=keepdims)
+    def untyped(a: Value, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True) -> Value:
+        if initial is not None and not a.size:
+            return np.full_like(a.sum(axis, keepdims=keepdims), initial, a.dtype)[()]
+        return typed(a, axis, keepdims=keepdims, initial=initial, where=where)
 
     implements(*functions)(typed if op in (SUM, PROD) else untyped)
-    implements(reduce)(lambda array, axis=0, *, keepdims=False: untyped(array, axis, keepdims=keepdims))
+    implements(ufunc.reduce)(lambda array, axis=0, **options: dispatch(functions[0], (array, axis), options))
 
 
-_register(SUM, np.add.reduce, np.sum)
-_register(PROD, np.multiply.reduce, np.prod)
-_register(MAX, np.maximum.reduce, np.max, np.amax)
-_register(MIN, np.minimum.reduce, np.min, np.amin)
-_register(ALL, np.logical_and.reduce, np.all)
-_register(ANY, np.logical_or.reduce, np.any)
+_register(SUM, np.add, np.sum)
+_register(PROD, np.multiply, np.prod)
+_register(MAX, np.maximum, np.max, np.amax)
+_register(MIN, np.minimum, np.min, np.amin)
+_register(ALL, np.logical_and, np.all)
+_register(ANY, np.logical_or, np.any)
 
 
-def _averaged(a: Value, axes: Shape, keepdims: bool, ddof: float = 0) -> Value:
-    count = math.prod([a.shape[k] for k in axes])
-    return SUM.apply((a,), {"axis": axes, "keepdims": bool(keepdims)}) / max(count - ddof, 0)
+def _averaged(a: Value, axes: Shape, keepdims: bool, where: Any, ddof: float = 0) -> Value:
+    if where is True:
+        count = math.prod([a.shape[k] for k in axes])
+        return SUM.apply((a,), {"axis": axes, "keepdims": bool(keepdims)}) / max(count - ddof, 0)
+    return np.where(where, a, 0).sum(axes, keepdims=keepdims) / _counts(a, axes, keepdims, where, ddof)
+
+
+def _counts(a: Value, axes: Shape, keepdims: bool, where: Any, ddof: float) -> Value:
+    return cast(np.maximum(np.broadcast_to(where, a.shape).sum(axes, keepdims=keepdims) - ddof, 0), a.real.dtype)
 
 
 def _summable(a: Value, dtype: Any) -> Value:
-    return _as(a, np.float64 if dtype is None and a.dtype.kind not in "fc" else dtype)
+    return cast(a, np.float64 if dtype is None and a.dtype.kind not in "fc" else dtype)
 
 
 @implements(np.mean)
-def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-    return _as(_averaged(_summable(a, dtype), axes_of(a, axis), keepdims), dtype)
+def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Value:
+    return cast(_averaged(_summable(a, dtype), axes_of(a, axis), keepdims, where), dtype)
 
 
 @implements(np.var)
-def var(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
+def var(
+    a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, where: Any = True
+) -> Value:
     a, axes = _summable(a, dtype), axes_of(a, axis)
-    deviations = a - _averaged(a, axes, True)
+    deviations = a - _averaged(a, axes, True, where)
     squares = (deviations * deviations.conj()).real if a.dtype.kind == "c" else np.square(deviations)
-    return _averaged(squares, axes, keepdims, float(ddof))
+    return _averaged(squares, axes, keepdims, where, float(ddof))
 
 
 @implements(np.std)
-def std(a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Value:
+def std(
+    a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, where: Any = True
+) -> Value:
     a, axes = _summable(a, dtype), axes_of(a, axis)
-    count = max(math.prod([a.shape[k] for k in axes]) - float(ddof), 0)
-    return LENGTH(a - _averaged(a, axes, True), axis=axes, keepdims=bool(keepdims), count=count)
+    deviations, keepdims = a - _averaged(a, axes, True, where), bool(keepdims)
+    if where is True:
+        count = max(math.prod([a.shape[k] for k in axes]) - float(ddof), 0)
+        return LENGTH(deviations, axis=axes, keepdims=keepdims, count=count)
+    length = LENGTH(np.where(where, deviations, 0), axis=axes, keepdims=keepdims, count=1)
+    return length / np.sqrt(_counts(a, axes, keepdims, where, ddof))
 
 
 @implements(np.average)
@@ -203,12 +224,35 @@ def _one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
 
 
 def _scan(op: Primitive, a: Value, axis: int | None, dtype: Any) -> Value:
-    a, axis = _one_axis(_as(a, dtype), axis)
-    return _as(op(a, axis=axis), dtype)
+    a, axis = _one_axis(cast(a, dtype), axis)
+    return cast(op(a, axis=axis), dtype)
 
 
 implements(np.cumsum)(lambda a, axis=None, dtype=None: _scan(CUMSUM, a, axis, dtype))
 implements(np.cumprod)(lambda a, axis=None, dtype=None: _scan(CUMPROD, a, axis, dtype))
+implements(np.add.accumulate)(lambda array, axis=0, dtype=None: _scan(CUMSUM, array, axis, dtype))
+implements(np.multiply.accumulate)(lambda array, axis=0, dtype=None: _scan(CUMPROD, array, axis, dtype))
+
+
+def _accumulate(ufunc: np.ufunc, array: Value, axis: int = 0) -> Value:
+    """Each round doubles the stretch that an element covers."""
+    a, step = array.swapaxes(0, axis).copy(), 1
+    while step < len(a):
+        a, step = concatenate([a[:step], ufunc(a[:-step], a[step:])]), 2 * step
+    return a.swapaxes(0, axis)
+
+
+for _ufunc in (np.maximum, np.minimum, np.logaddexp):
+    implements(_ufunc.accumulate)(partial(_accumulate, _ufunc))
+
+
+@implements(np.logaddexp.reduce)
+def _log_sum_exp(array: Value, axis: Any = 0, *, keepdims: bool = False) -> Value:
+    top = value_of(array).max(axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0)
+    with np.errstate(divide="ignore"):
+        result = np.log(np.exp(array - top).sum(axis, keepdims=True)) + top
+    return result if keepdims else result.squeeze(axis)[()]
 
 
 @implements(np.diff)
@@ -235,14 +279,17 @@ def _position_of(function: Any) -> None:
     )
 
 
-_position_of(np.argmax)
-_position_of(np.argmin)
+for _function in (np.argmax, np.argmin, np.nanargmax, np.nanargmin):
+    _position_of(_function)
+_argpartition = define("argpartition", np.argpartition, source="np.argpartition({0}, {kth}, {axis})")
+_digitize = define("digitize", np.digitize, source="np.digitize({0}, {1}, {right})")
 _argsort = define(
     "argsort", lambda x, axis: x.argsort(axis, kind="stable"), source="{0}.argsort({axis}, kind='stable')"
 )
 NONZERO = define("nonzero", lambda x: np.array(x.nonzero()), source="np.array({0}.nonzero())")
 _searchsorted = define("searchsorted", np.searchsorted, source="np.searchsorted({0}, {1}, {side})")
 
+implements(np.digitize)(lambda x, bins, right=False: _digitize(x, bins, right=bool(right)))
 implements(np.nonzero)(lambda a: tuple(NONZERO(a)))
 implements(np.flatnonzero)(lambda a: NONZERO(a.ravel())[0])
 implements(np.argwhere)(lambda a: NONZERO(a).T)
@@ -262,3 +309,12 @@ def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bo
     a, axis = _one_axis(a, axis)
     order = argsort(a, axis, kind)
     return a[order] if a.ndim == 1 else np.take_along_axis(a, order, axis)
+
+
+@implements(np.argpartition)
+def argpartition(a: Value, kth: Any, axis: int | None = -1) -> Value:
+    a, axis = _one_axis(a, axis)
+    return _argpartition(a, kth=np.asarray(kth).tolist(), axis=axis)
+
+
+implements(np.partition)(lambda a, kth, axis=-1: np.take_along_axis(a, argpartition(a, kth, axis), axis))

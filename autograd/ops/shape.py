@@ -11,12 +11,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
 from ..core.arrays import as_operand, check_dtype, hollow
-from ..core.dispatch import Operand, Shape, Value
+from ..core.dispatch import Shape, Value
 from ..core.indexing import Index, along
 from ..core.parts import scatter
 from ..core.registry import define, implements
 from ..core.tensor import Tensor
 from ..core.views import derive, layout_of
+from ..core.writes import getitem
 from .common import only
 
 
@@ -185,12 +186,7 @@ implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_
 @implements(np.repeat)
 def repeat(a: Value, repeats: Any, axis: int | None = None) -> Value:
     a, axis = (a.ravel(), 0) if axis is None or a.ndim == 0 else (a, normalize_axis_index(axis, a.ndim))
-    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    if np.ndim(repeats):
-        return a[along(axis, np.repeat(np.arange(length), np.asarray(repeats)))]
-    repeats = operator.index(repeats)
-    copies = np.broadcast_to(a.reshape(*before, length, 1, *after), (*before, length, repeats, *after))
-    return copies.copy().reshape((*before, length * repeats, *after))
+    return getitem(a, along(axis, np.repeat(np.arange(a.shape[axis]), np.asarray(repeats))))
 
 
 @implements(np.tile)
@@ -230,14 +226,17 @@ def rot90(m: Value, k: int = 1, axes: Any = (0, 1)) -> Value:
 
 
 @implements(np.pad)
-def pad(array: Value, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Value:
-    only("pad", "mode", mode, "constant")
+def pad(array: Value, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Value:
+    only("pad", "mode", mode, "constant", "empty", "edge", "wrap", "reflect", "symmetric")
     if isinstance(pad_width, dict):
         by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
     widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2))
     fills = np.broadcast_to(as_operand(constant_values).astype(array.dtype), (array.ndim, 2))
     for axis in np.flatnonzero(widths.any(axis=1)).tolist():
+        if mode not in ("constant", "empty"):
+            array = array[along(axis, np.pad(np.arange(array.shape[axis]), widths[axis], mode))]
+            continue
         before, after = (
             np.broadcast_to(fills[axis, side], (*array.shape[:axis], widths[axis, side], *array.shape[axis + 1 :]))
             for side in (0, 1)
@@ -269,13 +268,3 @@ def windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
     for size, k in zip(_sizes(window_shape), axes, strict=True):
         x = derive(WINDOWS, x, read_only=True, size=size, axis=k)
     return x
-
-
-def _asks_about_layout(function: Any) -> None:
-    @implements(function)
-    def ask(*args: Any, **kwargs: Any) -> Any:
-        return function(*(hollow(x.shape, x.dtype) if isinstance(x, Operand) else x for x in args), **kwargs)
-
-
-for _question in (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj):
-    _asks_about_layout(_question)

@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arrays import NUMBERS, as_operand, check_dtype, unshared
 from ..core.caller import name_for_pickle
 from ..core.dispatch import Operand, Value
+from ..core.mode import using
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
 from .tree import leaves, tree_map
@@ -27,7 +28,8 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
     title = name or str(getattr(forward, "__name__", "primitive")).strip("<>")
 
     def guarded_forward(*values: Any, **static: Any) -> Value:
-        out = forward(*map(_disposable, values), **tree_map(_disposable, static))
+        with using(transforming=False):  # so that autograd.numpy gives it plain arrays
+            out = forward(*map(_disposable, values), **tree_map(_disposable, static))
         if isinstance(out, tuple | Tensor) or out is None:
             raise TypeError(
                 f"primitive {title} must return one array, computed from its arguments alone, "
@@ -46,7 +48,8 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
                     "Give it one, or pass t.detach()"
                 )
             try:
-                result = rule(*map(_disposable, (g, out, *values)), **tree_map(_disposable, static))
+                with using(transforming=isinstance(g, Tensor)):
+                    result = rule(*map(_disposable, (g, out, *values)), **tree_map(_disposable, static))
             except TypeError as error:
                 error.add_note(f"in rule {position} of primitive {title}, which is called as rule(g, out, *args)")
                 raise

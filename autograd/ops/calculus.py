@@ -1,0 +1,138 @@
+"""Grids, interpolation, differences, integrals, convolution and polynomials."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..core.arrays import as_operand
+from ..core.dispatch import Value
+from ..core.registry import define, implements
+from .common import cast, only, promoted
+from .index import take
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0
+) -> Any:
+    start, stop = np.broadcast_arrays(*promoted(start, stop, at_least=1.0))
+    steps = num - 1 if endpoint else num
+    counts = np.arange(num).astype(start.dtype).reshape(-1, *[1] * start.ndim)
+    step = (stop - start) / max(steps, 1)
+    points = np.where((counts == steps) & (steps > 0), stop, counts * step + start)
+    points = np.floor(points) if np.issubdtype(dtype, np.integer) else points
+    points = cast(np.moveaxis(points, 0, axis), dtype)
+    return (points, step if steps > 0 else np.nan) if retstep else points
+
+
+implements(np.logspace)(
+    lambda start, stop, num=50, endpoint=True, base=10.0: base ** np.linspace(start, stop, num, endpoint)
+)
+
+
+@implements(np.geomspace)
+def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Value:
+    start, stop = promoted(start, stop, at_least=np.float64(1))
+    ratio = stop / start
+    return start * ratio ** np.linspace(0, 1, num, endpoint).reshape(-1, *[1] * ratio.ndim)
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Value:
+    x, xp, fp = (promoted(array, at_least=np.float64(1))[0] for array in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(f"np.interp needs xp and fp of one length, and their shapes are {xp.shape} and {fp.shape}")
+    k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
+    (x0, x1), (f0, f1) = ((take(array, k), take(array, k + 1, mode="clip")) for array in (xp, fp))
+    inside = f0 + (f1 - f0) / np.where(x1 == x0, 1, x1 - x0) * (np.where(np.isinf(x), x0, x) - x0)
+    inside = np.where((x == x1) & (x1 == x0), f1, inside)
+    ends = np.where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
+    return np.where((x < xp[0]) | (x > xp[-1]), ends, inside)[()]
+
+
+def _slopes(f: Value, spacing: Any, axis: int, edge_order: int) -> Value:
+    f = f.swapaxes(axis, -1)
+    if f.shape[-1] <= edge_order or np.shape(spacing) not in ((), f.shape[-1:]):
+        raise ValueError("np.gradient needs more points than edge_order, and a spacing or a coordinate for each")
+    h = np.diff(as_operand(spacing)) if np.ndim(spacing) else spacing
+    if np.ndim(h):
+        chords = np.diff(f) / h
+        inner = (h[1:] * chords[..., :-1] + h[:-1] * chords[..., 1:]) / (h[1:] + h[:-1])
+        first, last = chords[..., :1], chords[..., -1:]
+    else:
+        inner, first, last = (f[..., 2:] - f[..., :-2]) / (2 * h), np.diff(f[..., :2]) / h, np.diff(f[..., -2:]) / h
+    if edge_order == 2:  # a parabola's chord has the mean of the slopes at its ends
+        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
+    return cast(np.concatenate([first, inner, last], -1), f.dtype).swapaxes(axis, -1)
+
+
+@implements(np.gradient)
+def gradient(f: Value, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Value | tuple[Value, ...]:
+    only("gradient", "edge_order", edge_order, 1, 2)
+    (f,) = promoted(f, at_least=1.0)
+    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    spacings = varargs or (1.0,)
+    if len(spacings) == 1 and not np.ndim(spacings[0]):
+        spacings *= len(axes)
+    slopes = tuple(_slopes(f, spacing, k, edge_order) for spacing, k in zip(spacings, axes, strict=True))
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Value, x: Value | None = None, dx: Any = 1.0, axis: int = -1) -> Value:
+    y = np.moveaxis(as_operand(y), axis, -1)
+    if x is not None:
+        dx = np.diff(np.moveaxis(as_operand(x), axis if np.ndim(x) > 1 else 0, -1))
+    elif np.ndim(dx) and axis not in (-1, y.ndim - 1):
+        dx = np.moveaxis(as_operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis, -1)
+    return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
+
+
+def _convolution_share(g: Value, x: Value, other: Value, mode: str) -> Value:
+    return CONVOLVE(g, other[::-1], mode="full" if mode == "valid" and len(x) > len(other) else "valid")
+
+
+def _convolution_reach(live: Value, a: Value, v: Value, mode: str) -> list[Value]:
+    return [_convolution_share(live, x, np.ones(len(other), bool), mode) for x, other in ((a, v), (v, a))]
+
+
+CONVOLVE = define(
+    "convolve",
+    np.convolve,
+    lambda g, out, a, v, mode: _convolution_share(g, a, v, mode),
+    lambda g, out, a, v, mode: _convolution_share(g, v, a, mode),
+    source="np.convolve({0}, {1}, {mode})",
+    kind="product",
+    reach=_convolution_reach,
+)
+
+
+@implements(np.convolve)
+def convolve(a: Value, v: Value, mode: str = "full") -> Value:
+    only("convolve", "mode", mode, "full", "same", "valid")
+    a, v = np.atleast_1d(as_operand(a), as_operand(v))
+    if mode != "same":
+        return CONVOLVE(a, v, mode=mode)
+    return CONVOLVE(a, v, mode="full")[(min(len(a), len(v)) - 1) // 2 :][: max(len(a), len(v))]
+
+
+@implements(np.correlate)
+def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
+    a, v = as_operand(a), as_operand(v).conj()
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Value:
+    x = as_operand(x)
+    return reduce(lambda y, coefficient: y * x + coefficient, as_operand(p), np.zeros(x.shape, x.dtype))
+
+
+@implements(np.vander)
+def vander(x: Value, N: int | None = None, increasing: bool = False) -> Value:
+    if x.ndim != 1:
+        raise ValueError(f"np.vander needs a vector, and the shape is {x.shape}")
+    powers = np.cumprod(np.where(np.arange(len(x) if N is None else N) > 0, x[:, None], np.int_(1)), 1)
+    return powers if increasing else powers[:, ::-1]

@@ -1,0 +1,110 @@
+"""Quantiles, covariances, counts, and the reductions that skip NaN."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import as_operand
+from ..core.dispatch import Value
+from ..core.handle import value_of
+from ..core.indexing import ARRAY, Index
+from ..core.parts import scatter
+from ..core.registry import implements
+from .calculus import linspace
+from .common import axes_of, cast, only, promoted
+
+
+def _quantile(
+    skips_nan: bool, whole: int, a: Value, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
+) -> Value:
+    """`whole` is the q of the largest element."""
+    a, q = as_operand(a), q / whole if isinstance(q, int | float) else np.asarray(q) / whole
+    axes, dtype = axes_of(a, axis), np.result_type(a, np.quantile(np.zeros(1, a.dtype).real, q, method=method))
+    n, kept = math.prod(a.shape[k] for k in axes), [size for k, size in enumerate(a.shape) if k not in axes]
+    rows = np.sort(cast(np.moveaxis(a, axes, range(-len(axes), 0)), dtype).reshape(*kept, n))  # NaN comes last
+    if skips_nan:
+        only("nanquantile", "method", method, "linear")
+        places = np.maximum(np.sum(rows == rows, -1, keepdims=True) - 1, 0) * np.ravel(q)
+    else:  # NumPy's quantiles of the ranks say where to look, by any method
+        places = np.where(np.isnan(rows[..., -1:]), n - 1, np.quantile(np.arange(n), np.ravel(q), method=method))
+    low, high = (np.take_along_axis(rows, rounded(places).astype(int), -1) for rounded in (np.floor, np.ceil))
+    share = cast(places % 1, dtype)
+    result = np.where(share == 0, low, low * (1 - share) + np.where(share == 0, 0, high) * share)
+    shape = [1 if k in axes else size for k, size in enumerate(a.shape)] if keepdims else kept
+    return np.moveaxis(result, -1, 0).reshape((*np.shape(q), *shape))[()]
+
+
+def _register_quantiles(skips_nan: bool, quantile: Any, percentile: Any, median: Any) -> None:
+    implements(quantile)(partial(_quantile, skips_nan, 1))
+    implements(percentile)(partial(_quantile, skips_nan, 100))
+    implements(median)(lambda a, axis=None, *, keepdims=False: _quantile(skips_nan, 1, a, 0.5, axis, keepdims=keepdims))
+
+
+_register_quantiles(False, np.quantile, np.percentile, np.median)
+_register_quantiles(True, np.nanquantile, np.nanpercentile, np.nanmedian)
+
+
+def _skipping_nan(function: Any) -> Any:
+    return lambda a, *args, where=True, **kwargs: function(a, *args, where=(a == a) & where, **kwargs)
+
+
+for _name in ("sum", "prod", "mean", "var", "std"):
+    implements(getattr(np, f"nan{_name}"))(_skipping_nan(getattr(np, _name)))
+
+
+def _nan_extreme(function: Any, worst: float, a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+    if a.dtype.kind in "iub":
+        return function(a, axis, keepdims=keepdims)
+    best = function(np.where(a == a, a, worst), axis, keepdims=keepdims)
+    return np.where(np.any(a == a, axis, keepdims=keepdims), best, np.nan)[()]
+
+
+implements(np.nanmax)(partial(_nan_extreme, np.max, -np.inf))
+implements(np.nanmin)(partial(_nan_extreme, np.min, np.inf))
+implements(np.nancumsum)(lambda a, axis=None, dtype=None: np.where(a == a, a, 0).cumsum(axis, dtype))
+implements(np.nancumprod)(lambda a, axis=None, dtype=None: np.where(a == a, a, 1).cumprod(axis, dtype))
+
+
+@implements(np.cov)
+def cov(m: Value, y: Value | None = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Value:
+    arrays = promoted(*([m] if y is None else [m, y]), at_least=np.float64(1))
+    rows = np.vstack([x if rowvar else x.T for x in arrays])
+    deviations = rows - rows.mean(1, keepdims=True)
+    freedom = rows.shape[1] - (int(not bias) if ddof is None else ddof)
+    return (deviations @ deviations.conj().T / max(freedom, 0)).squeeze()
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Value, y: Value | None = None, rowvar: bool = True) -> Value:
+    c = cov(x, y, rowvar)
+    if not c.ndim:
+        return c / c
+    spreads = np.sqrt(c.diagonal().real)
+    r = c / spreads[:, None] / spreads
+    return np.where(abs(r.real) > 1, r / abs(np.where(r == 0, 1, r)), r)  # rounding may pass 1
+
+
+@implements(np.bincount)
+def bincount(x: Any, weights: Value | None = None, minlength: int = 0) -> Value:
+    counts = np.bincount(bins := np.asarray(x), minlength=minlength)
+    if weights is None:
+        return counts
+    if np.shape(weights) != bins.shape:
+        raise ValueError(f"np.bincount has weights of shape {np.shape(weights)} for shape {bins.shape}")
+    weights = as_operand(weights).astype(np.result_type(as_operand(weights), np.float64))
+    return scatter(counts.shape, [(Index((ARRAY,), [bins.astype(np.intp)]), weights)])
+
+
+@implements(np.histogram)
+def histogram(a: Value, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    """The counts have no derivative. The weights have one, and so have edges that follow the data's extremes."""
+    a, values = as_operand(a), np.asarray(value_of(a)).ravel()
+    counts, fixed = np.histogram(values, bins if isinstance(bins, str) else np.asarray(bins)[()], range)
+    follows = range is None and not np.ndim(bins) and values.size and values.min() < values.max()
+    edges = linspace(a.min(), a.max(), len(fixed)) if follows else fixed
+    if weights is not None:
+        places = np.where(values == fixed[-1], len(counts), np.searchsorted(fixed, values, "right"))
+        counts = cast(bincount(places, np.ravel(weights), len(fixed) + 1)[1:-1], as_operand(weights).dtype)
+    return counts / np.diff(edges) / counts.sum() if density else counts, edges
