@@ -1,6 +1,7 @@
 """Rewrites the tables at the end of operations.md from the registry. A test fails while they are out of date."""
 
 import inspect
+import operator
 from pathlib import Path
 
 import numpy as np
@@ -10,35 +11,52 @@ from autograd.core.dispatch import FUNCTIONS
 
 PAGE = Path(__file__).with_name("operations.md")
 MARK = "<!-- Below this line the page is written by make_operations.py. -->\n"
-FAMILIES = {
+SYNTAX = (operator.getitem, operator.setitem, np.flatiter)
+FAMILIES = {  # by the file in autograd/ops
     "elementwise": "Elementwise",
+    "complex": "Complex numbers",
     "reduce": "Reductions, scans and sorting",
+    "statistics": "Statistics",
+    "calculus": "Grids, calculus, convolution and polynomials",
+    "fft": "Fourier transforms",
     "shape": "Shapes",
+    "moving": "Copying and choosing elements",
     "index": "Indexing",
+    "creation": "New arrays, with `like=t` where the function takes no array",
+    "in_place": "Writing in place",
     "products": "Products",
     "linalg": "Linear algebra",
+    "special": "Ufuncs of `scipy.special`",
+    "questions": "Questions about an array",
 }
 
 
 def entry(function, ours):
     """The family, and the call with the arguments that are supported."""
+    name, module = function.__name__, getattr(function, "__module__", None) or ""
     if isinstance(function, np.ufunc):
-        return "products" if function is np.matmul else "elementwise", function.__name__
-    owner = getattr(function, "__self__", None)
-    prefix = f"{owner.__name__}." if owner else "linalg." * function.__module__.endswith("linalg")
-    home = getattr(ours, "forward", ours).__module__.rpartition(".")[2]
+        if not hasattr(np, name):
+            return "special", name
+        return "products" if function.signature else "elementwise", name
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        name = f"{owner.__name__}.{name}"
+    home = getattr(ours, "forward", getattr(ours, "func", ours)).__module__.rpartition(".")[2]
+    home = home.removesuffix("_spectra")
+    if module in ("numpy.linalg", "numpy.fft"):
+        home = module.removeprefix("numpy.")
+        name = f"{home}.{name}"
     parameters = [p.replace(annotation=p.empty) for p in inspect.signature(ours).parameters.values()]
     plain = len(parameters) == 1 or any(p.kind is p.VAR_KEYWORD for p in parameters)
-    call = f"{prefix}{function.__name__}{'' if plain else inspect.Signature(parameters)}"
-    home = "linalg" if prefix == "linalg." else home
-    return home if home in FAMILIES else "elementwise", call
+    return home if home in FAMILIES else "elementwise", f"{name}{'' if plain else inspect.Signature(parameters)}"
 
 
 def page():
-    entries = sorted({entry(f, ours) for f, ours in FUNCTIONS.items() if callable(f) and f.__name__ != "getitem"})
+    entries = sorted({entry(f, ours) for f, ours in FUNCTIONS.items() if callable(f) and f not in SYNTAX})
     text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK
     for family, title in FAMILIES.items():
         calls = [f"`{call}`" for home, call in entries if home == family]
+        if not calls:
+            continue
         text += f"\n## {title}\n\n" + "".join(f"{', '.join(x for x in calls if '(' not in x)}\n\n".lstrip())
         text += "".join(f"- {call}\n" for call in calls if "(" in call)
     methods = [f"`{name}`" for name in dir(Tensor) if name[0] != "_" and name in dir(np.ndarray) and name != "data"]

@@ -2,8 +2,10 @@
 
 import math
 import pickle
+import re
 import subprocess
 import sys
+import traceback
 
 import numpy
 import pandas as pd
@@ -69,6 +71,7 @@ def written(array, x):
         lambda np, x: np.vectorize(lambda a, b: (a * b, a + x[0]))(X[:, None], x)[1],
         lambda np, x: np.apply_along_axis(lambda row: row @ x, 1, numpy.outer(X, X)),
         lambda np, x: x * X[np.argsort(np.cos(X))] * math.exp(np.ones(3)[0]) * len({np.sum(np.ones(2)), 2.0}),
+        lambda np, x: np.pad(X, 1, constant_values=x[0]) * np.take(X, np.argmax(x)),
         lambda np, x: x * np.pad(np.sin(X), 1, "mean")[1:-1] * np.roots(np.array([1.0, -2])),
     ],
 )
@@ -145,10 +148,7 @@ def add_in_place(x):
 def test_errors_name_the_cure(f, cure):
     with pytest.raises((TypeError, ValueError)) as caught:
         grad(f)(X)
-    error = caught.value.__cause__ or caught.value  # NumPy puts its own error around that of an element
-    assert isinstance(error, TypeError)
-    with pytest.raises(TypeError, match=cure):
-        raise error
+    assert re.search(cure, "".join(traceback.format_exception(caught.value, limit=0)))
 
 
 def test_a_long_scattered_sum_keeps_float32s_digits(maybe_jit):

@@ -34,6 +34,17 @@ class Var:
     value: Any = None
     name: str | None = None  # a suggestion for the source
 
+    def varies(self) -> bool:
+        """Whether an input reaches it. What is made from a broadcast constant is fixed, though it has no value."""
+        stack, seen = [self], {self}
+        while stack:
+            var = stack.pop()
+            if var.value is None and (var.op is None or var.op.custom or var.dtype is None):
+                return True
+            stack += set(var.args) - seen
+            seen.update(var.args)
+        return False
+
     @property
     def size(self) -> int:
         return prod(self.shape)

@@ -148,7 +148,7 @@ class Trace(Tracer):
                 x = x.astype(x.dtype)
             args.append(x.variable)
             examples.append(x.example)
-        if op in _SHAPED_BY_MASKS and any(mask.value is None for mask in _masks(op, args, static)):
+        if op in _SHAPED_BY_MASKS and any(mask.varies() for mask in _masks(op, args, static)):
             self.refuse(
                 "a boolean mask or np.nonzero gives a shape that depends on values",
                 "Keep the shape, and use np.where(mask, x, 0)",

@@ -102,7 +102,7 @@ class Traced(Operand):
             self.settled().variable.weak and self.variable.value is None
         ):  # a float argument or setting: compile for this very value
             self.owner.pin(self)
-        elif self.variable.value is None:
+        elif self.variable.varies():
             self.owner.refuse(what, cure)
         value: Value = self.example
         return value

@@ -3,7 +3,7 @@
 import inspect
 import linecache
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
@@ -30,13 +30,14 @@ def user_position() -> tuple[str, int]:
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def cure_for_library() -> str | None:
-    """What to do instead, if the function being differentiated is in a call to a library that we cannot follow."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not (module := frame.f_globals.get("__name__") or "").startswith("autograd.transforms"):
-        if cure := _CURES.get(module.partition("._")[0].removesuffix(".linalg")):
+def cure_for_library(frames: Iterable[tuple[FrameType, int]]) -> str | None:
+    """What to do instead, if the frames lead into a library that we cannot follow before they reach a transform."""
+    for frame, _ in frames:
+        module = frame.f_globals.get("__name__") or ""
+        if module.startswith("autograd.transforms"):
+            break
+        if cure := _CURES.get(".".join(module.split(".")[:2])):
             return cure
-        frame = frame.f_back
     return None
 
 

@@ -7,6 +7,7 @@ edit can alter a gradient: writes make new Nodes, and `.data` and `.grad` lend o
 from __future__ import annotations
 
 from operator import attrgetter
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -175,11 +176,15 @@ class Tensor(Handle):
         needs_grad = ", requires_grad=True" if self.requires_grad else ""
         return f"Tensor({values}{dtype}{needs_grad}{'' if self.name is None else f', name={self.name!r}'})"
 
+    def __str__(self) -> str:
+        """Inside a transform, one with no graph is an array that the program made, and prints as such."""
+        return str(self._concrete("a string")) if current().transforming and not self.requires_grad else repr(self)
+
     # The ways out
 
     def _keep_gradient(self, what: str, cure: str) -> None:
         if current().recording and self.requires_grad:
-            raise TypeError(f"{what}, which would lose its gradient. {cure_for_library() or cure}.")
+            raise TypeError(f"{what}, which would lose its gradient. {cure_for_library(walk_stack(None)) or cure}.")
 
     def _concrete(self, what: str) -> Value:
         value = node_of(self).out

@@ -19,6 +19,7 @@ from .conversions import CONVERSIONS, joined, vectorize
 # These take a list of arrays, which must stay a list.
 _JOINS = {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.block}
 _JOINS |= {np.select, np.choose, np.piecewise, np.linalg.multi_dot}
+_UNASKED = {np.take, np.pad}  # NumPy looks for a Tensor in their first argument alone
 _CALL_BACK = {np.piecewise, np.apply_along_axis}  # whose callbacks may give Tensors for plain data
 
 
@@ -41,13 +42,13 @@ def _function(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given, mode = (*args, *kwargs.values()), current()
-        if function in _CALL_BACK and mode.transforming:
+        if function in _CALL_BACK and (mode.transforming or mode.trace):
             result = dispatch(function, args, kwargs)
         elif not holds_operands(given):
             result = function(*args, **kwargs)
         elif conversion:
             result = conversion(*args, **kwargs)
-        elif function in _JOINS:
+        elif function in _JOINS or (function in _UNASKED and args and type(args[0]) is np.ndarray):
             result = dispatch(function, args, kwargs)
         else:
             result = function(*map(_stacked, args), **{k: x if k == "out" else _stacked(x) for k, x in kwargs.items()})
@@ -71,9 +72,10 @@ def _writable(given: Sequence[Any], result: Any) -> Any:
         return node_of(result).out.copy("K")
     if not _is_float_array(result):
         return result
+    array: Any = result
     if mode.transforming:
-        return wrap(result.copy("K") if isinstance(result, Operand) else result)
-    return mode.trace.writable(result) if mode.trace else result
+        return wrap(array.copy("K") if isinstance(result, Operand) else array)
+    return mode.trace.writable(array) if mode.trace else array
 
 
 def _is_float_array(x: Any) -> bool:
@@ -96,7 +98,7 @@ class _Ufunc:
     def __init__(self, ufunc: np.ufunc) -> None:
         self.__wrapped__, self.__doc__ = ufunc, ufunc.__doc__
 
-    __class__ = property(lambda self: np.ufunc)  # type: ignore[assignment]  # for isinstance
+    __class__ = property(lambda self: np.ufunc)  # for isinstance
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return _function(self.__wrapped__)(*args, **kwargs)

@@ -64,7 +64,7 @@ class vectorize(np.vectorize):  # type: ignore[type-arg,unused-ignore]
         arrays = np.broadcast_arrays(*map(as_operand, args))
         results = [self.pyfunc(*items) for items in zip(*map(np.ravel, arrays), strict=True)]
         columns = [*zip(*results, strict=True)] if isinstance(results[0], tuple) else [results]
-        dtypes = self.otypes or [np.asarray(layout_of(column[0])).dtype for column in columns]  # as NumPy chooses
+        dtypes: Any = self.otypes or [np.asarray(layout_of(column[0])).dtype for column in columns]  # as NumPy chooses
         outputs = tuple(
             (array if holds_operands(column) else np.array)(column, dtype).reshape(arrays[0].shape)
             for column, dtype in zip(columns, dtypes, strict=True)

@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from traceback import walk_tb
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core.arrays import as_operand, check_dtype, snapshot, unshared
+from ..core.caller import cure_for_library
 from ..core.complex import conjugated
 from ..core.dispatch import Value
 from ..core.graph import Node, Pull, ancestry, sweep
@@ -48,6 +50,10 @@ def call_with(variables: Sequence[Node], call: Callable[[], R]) -> R:
     try:
         with using(recording=True, transforming=True):
             return call()
+    except ValueError as error:  # a library may trip over a Tensor before it asks for the values
+        if cure := cure_for_library(reversed([*walk_tb(error.__traceback__)])):
+            error.add_note(f"If a Tensor was passed to SciPy: {cure}.")
+        raise
     finally:
         for node in variables:
             if not node.edges:
