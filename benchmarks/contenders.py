@@ -5,6 +5,7 @@ and live in different environments. It returns None for a workload that the libr
 """
 
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,13 @@ from workloads import Gradient, LeNet, Scalars, Training
 
 def namespace(module, **extra):
     return SimpleNamespace(**{**vars(module), **extra})
+
+
+def from_scipy(package):
+    """What the workloads take from SciPy, as a library that mirrors it has them."""
+    linalg, special, stats = (import_module(f"{package}.scipy.{name}") for name in ("linalg", "special", "stats"))
+    found = {name: getattr(linalg, name) for name in ("expm", "solve_triangular") if hasattr(linalg, name)}
+    return {**found, "gammaln": special.gammaln, "erf": special.erf, "norm_logpdf": stats.norm.logpdf}
 
 
 def first(value, gradients):
@@ -86,7 +94,7 @@ def deltagrad(work, backend=None):
         def convolve_images(images, kernels):
             return np.tensordot(np.lib.stride_tricks.sliding_window_view(images, (3, 3), (1, 2)), kernels)
 
-        xp = namespace(np, convolve_images=convolve_images)
+        xp = namespace(np, convolve_images=convolve_images, **from_scipy("autograd"))
 
         def f(*args):
             return work.f(xp, *args)
@@ -172,6 +180,10 @@ def pytorch(work, threads=None, compiled=False):
             torch,
             var=partial(torch.var, correction=0),
             sort=lambda a: torch.sort(a).values,
+            expm=torch.linalg.matrix_exp,
+            solve_triangular=partial(torch.linalg.solve_triangular, upper=True),
+            gammaln=torch.lgamma,
+            norm_logpdf=lambda x, loc, scale: torch.distributions.Normal(loc, scale, validate_args=False).log_prob(x),
             convolve_images=lambda images, kernels: nn.functional.conv2d(
                 images[:, None], kernels.permute(2, 0, 1)[:, None]
             ),
@@ -263,7 +275,8 @@ def jax_jit(work):
             )
 
         args = work.data()
-        f = work.f if isinstance(work, Scalars) else partial(work.f, namespace(jnp, convolve_images=convolve_images))
+        xp = namespace(jnp, convolve_images=convolve_images, **from_scipy("jax"))
+        f = work.f if isinstance(work, Scalars) else partial(work.f, xp)
         hvp = getattr(work, "hvp", False)
         both = jax.jit(jax.value_and_grad((lambda x, v: jnp.sum(jax.grad(f)(x) * v)) if hvp else f, range(len(args))))
         args *= 1 + hvp
@@ -319,13 +332,12 @@ def jax_jit(work):
 
 
 def hips(work):
-    import autograd.numpy as anp
-
     import autograd
+    import autograd.numpy as anp
 
     if not isinstance(work, Training):
         args = work.data()
-        f = work.f if isinstance(work, Scalars) else partial(work.f, anp)
+        f = work.f if isinstance(work, Scalars) else partial(work.f, namespace(anp, **from_scipy("autograd")))
         both = autograd.value_and_grad(f, tuple(range(len(args))))
 
         def run():

@@ -189,6 +189,11 @@ _FAMILIES = {  # each a function of one square matrix
     "cholesky": lambda xp, a: xp.sum(xp.linalg.cholesky(_positive_definite(xp, a))),
     "eigh": lambda xp, a: xp.sum(xp.linalg.eigh(a + a.T)[0] ** 2),
     "svd": lambda xp, a: xp.sum(xp.linalg.svd(a, full_matrices=False)[1]),
+    "qr": lambda xp, a: xp.sum(xp.linalg.qr(_positive_definite(xp, a))[0] * a),
+    "expm": lambda xp, a: xp.sum(xp.expm(a / a.shape[0])),
+    "triangular solve": lambda xp, a: xp.sum(xp.solve_triangular(_positive_definite(xp, a), a)),
+    "special functions": lambda xp, a: xp.sum(xp.gammaln(2.0 + a) * xp.erf(a)),
+    "stats": lambda xp, a: xp.sum(xp.norm_logpdf(a, a[0], 2.0 + a[1])),
 }
 FAMILIES = {f"{name}, {n}×{n}": Gradient(f, ((n, n),)) for name, f in _FAMILIES.items() for n in (3, 1000)}
 

@@ -26,7 +26,6 @@ FAMILIES = {  # by the file in autograd/ops
     "in_place": "Writing in place",
     "products": "Products",
     "linalg": "Linear algebra",
-    "special": "Ufuncs of `scipy.special`",
     "questions": "Questions about an array",
 }
 
@@ -35,8 +34,6 @@ def entry(function, ours):
     """The family, and the call with the arguments that are supported."""
     name, module = function.__name__, getattr(function, "__module__", None) or ""
     if isinstance(function, np.ufunc):
-        if not hasattr(np, name):
-            return "special", name
         return "products" if function.signature else "elementwise", name
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         name = f"{owner.__name__}.{name}"
@@ -50,8 +47,15 @@ def entry(function, ours):
     return home if home in FAMILIES else "elementwise", f"{name}{'' if plain else inspect.Signature(parameters)}"
 
 
+def is_scipys(f):
+    """Those are loaded on use, and scipy.md lists them."""
+    if isinstance(f, np.ufunc):
+        return getattr(np, f.__name__, None) is not f
+    return "scipy" in str(getattr(f, "__module__", ""))
+
+
 def page():
-    entries = sorted({entry(f, ours) for f, ours in FUNCTIONS.items() if callable(f) and f not in SYNTAX})
+    entries = sorted({entry(f, x) for f, x in FUNCTIONS.items() if callable(f) and f not in SYNTAX and not is_scipys(f)})
     text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK
     for family, title in FAMILIES.items():
         calls = [f"`{call}`" for home, call in entries if home == family]

@@ -11,7 +11,7 @@ class Source(str):
 
 
 def explain(f: Callable[..., object], *args: object) -> Source:
-    """The source of a module that imports only NumPy and computes the scalar `f(*args)` and its gradients.
+    """The source of a module that computes the scalar `f(*args)` and its gradients with NumPy, and SciPy if `f` does.
 
     It defines `value_and_grad(*args, *parameters)`, for arguments of these shapes. The parameters are the
     Tensors needing a gradient that `f` uses, in the order of `model.parameters()` or else oldest first.

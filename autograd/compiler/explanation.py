@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from types import ModuleType
 
 import numpy as np
 
@@ -245,8 +246,10 @@ def _plain(key: object) -> str:
     return repr(key)
 
 
-def _helper_source(function: Callable[..., object]) -> str:
+def _helper_source(function: Callable[..., object] | ModuleType) -> str:
     """Without the decorator and the annotations, which name things of ours."""
+    if inspect.ismodule(function):
+        return f"import {function.__name__}"
     definition = ast.parse(inspect.getsource(function)).body[0]
     assert isinstance(definition, ast.FunctionDef)
     definition.decorator_list, definition.returns = [], None

@@ -11,6 +11,7 @@ OUR_PACKAGES = frozenset({"autograd", "nn"})
 _NOT_THE_USERS = OUR_PACKAGES | {"numpy", "scipy", "contextlib"}
 
 USE_DENSE = "Use a dense matrix, A.toarray(), or give the sparse operation a derivative with autograd.primitive"
+USE_OUR_SCIPY = "Import it from autograd.scipy; if that has no derivative for it, give it one with autograd.primitive"
 _CURES = {
     "scipy.sparse": USE_DENSE,
     "scipy.integrate": "SciPy's solvers and integrals cannot be differentiated. Write a fixed-step loop, such as "
@@ -39,6 +40,21 @@ def cure_for_library(frames: Iterable[tuple[FrameType, int]]) -> str | None:
         if cure := _CURES.get(".".join(module.split(".")[:2])):
             return cure
     return None
+
+
+def scipy_caller() -> str | None:
+    """The function of SciPy's that the user called, if that is what is running."""
+    name, frame = None, sys._getframe(1)
+    while frame.f_back and package_of(module := frame.f_globals.get("__name__", "")) in _NOT_THE_USERS:
+        if package_of(module) == "scipy":
+            code, names = frame.f_code, frame.f_locals
+            decorated = [f for f in map(names.get, code.co_freevars) if inspect.isfunction(f)]
+            if decorated and "<locals>" in code.co_qualname:
+                module, code = decorated[0].__module__, inspect.unwrap(decorated[0]).__code__
+            owner = getattr(names.get("self"), "name", None)  # of a distribution
+            name = ".".join([*module.split(".")[:2], f"{owner}.{code.co_name}" if owner else code.co_qualname])
+        frame = frame.f_back
+    return name
 
 
 def show_position(file: str, line: int) -> str:

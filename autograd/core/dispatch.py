@@ -2,8 +2,10 @@
 
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -29,6 +31,8 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call our version of a NumPy function."""
     if (out := kwargs.pop("out", None)) is not None:
         return _deliver(dispatch(function, args, kwargs), out)
+    if function not in FUNCTIONS and isinstance(function, np.ufunc) and "scipy.special" in sys.modules:
+        import_module("..ops.special", __package__)
     ours = FUNCTIONS.get(function)
     if ours is None:
         return _unsupported(function, args, kwargs, "is not supported on Tensors")

@@ -8,7 +8,7 @@ from .primitive import Primitive, Rule
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-HELPERS: dict[str, Callable[..., Any]] = {}  # NumPy-only functions that generated source may call
+HELPERS: dict[str, Any] = {}  # NumPy-only functions, and modules, that generated source may name
 
 
 def define(name: str, forward: Callable[..., Any], *rules: Rule | None, **options: Any) -> Primitive:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import copies
 from . import writes as writes  # which signs up the square brackets
 from .arrays import NUMBERS, as_operand, check_dtype
-from .caller import cure_for_library
+from .caller import USE_OUR_SCIPY, cure_for_library, scipy_caller
 from .complex import check_real, conjugated
 from .dispatch import USE_OUR_NUMPY, Operand, Value
 from .graph import Node, sweep
@@ -184,6 +184,8 @@ class Tensor(Handle):
 
     def _keep_gradient(self, what: str, cure: str) -> None:
         if current().recording and self.requires_grad:
+            if name := scipy_caller():
+                what, cure = f"A Tensor was handed to {name}", USE_OUR_SCIPY
             raise TypeError(f"{what}, which would lose its gradient. {cure_for_library(walk_stack(None)) or cure}.")
 
     def _concrete(self, what: str) -> Value:

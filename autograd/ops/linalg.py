@@ -229,7 +229,7 @@ def lstsq(a: Value, b: Value, rcond: float | None = None) -> tuple[Value, Value,
 @implements(np.polyfit)
 def polyfit(x: Value, y: Value, deg: int, rcond: float | None = None, *, w: Value | None = None) -> Value:
     x, y, w = as_operand(x) + 0.0, as_operand(y) + 0.0, np.ones(len(x), bool) if w is None else as_operand(w)
-    powers = np.stack([w * x.astype(np.result_type(x.dtype, float)) ** k for k in range(deg, -1, -1)], 1)
+    powers = np.vander(x, deg + 1) * w[:, None]
     sizes = np.linalg.norm(powers, axis=0)
     inverse = pinv(powers / sizes, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond)
     return (inverse * w / sizes[:, None]) @ y

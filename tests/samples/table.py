@@ -47,7 +47,7 @@ class Sample(NamedTuple):
 
 
 SAMPLES = {}
-_REAL_FAMILIES = ("networks", "scipy")
+_REAL_FAMILIES = ("networks", "scipy_stats")
 
 
 @functools.cache

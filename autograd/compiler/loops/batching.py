@@ -12,6 +12,7 @@ from ...core.indexing import ARRAY, Index, Template, pieces_of
 from ...core.parts import IDENTITY, INDEX, PUT, SCATTER, pick, scatter, written
 from ...core.primitive import Primitive
 from ...ops.index import DIAGONAL
+from ...ops.lengths import LENGTH
 from ...ops.products import MATMUL
 from ...ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE
 from ..program import ITEM
@@ -57,7 +58,7 @@ def apply_to_rows(op: Primitive, operands: Sequence[Rows], static: Static, shape
     elif op.kind in ("elementwise", "matrices") or op in (CAST, IDENTITY):
         ndim = max(len(x.shape) for x in operands)
         result = op.apply([x.aligned(ndim) for x in operands], static)
-    elif op.source is not None and static.get("axis") is not None:
+    elif (op.source is not None or op is LENGTH) and static.get("axis") is not None:
         result = op.apply([x.stacked(count) for x in operands], {**static, "axis": _shifted(static["axis"])})
     return Rows(_row_by_row(op, operands, static, count, shape) if result is None else result, count)
 

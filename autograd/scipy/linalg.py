@@ -1,0 +1,142 @@
+"""scipy.linalg: functions of matrices, triangular systems, and what NumPy has too."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from ..core.dispatch import Value
+from ..core.primitive import Primitive
+from ..ops import linalg_spectra as spectra
+from ..ops.common import only
+from ..ops.linalg import TRIANGULAR, holds, matrix_op, size_of, without_slope
+from .common import extending
+
+__all__, __getattr__, _extend = scipy.linalg.__all__, partial(getattr, scipy.linalg), extending(scipy.linalg)
+
+
+def _expm_rule(g: Value, out: Value, a: Value) -> Value:
+    """The derivative is a corner of the exponential of a block matrix."""
+    n, size = a.shape[-1], size_of(g)
+    rows = [np.concatenate(row, -1) for row in ([a.mT, g / size], [np.zeros(a.shape, a.dtype), a.mT])]
+    return _expm(np.concatenate(rows, -2))[..., :n, n:] * size
+
+
+def _sylvester_rule(g: Value, out: Value, a: Value, b: Value, q: Value) -> tuple[Value, Value, Value]:
+    of_q = _sylvester(a.mT, b.mT, g)
+    return -of_q @ out.mT, -out.mT @ of_q, of_q
+
+
+_expm: Primitive = matrix_op("expm", scipy.linalg.expm, "scipy.linalg.expm({0})", _expm_rule)
+_sylvester: Primitive = matrix_op(
+    "sylvester",
+    scipy.linalg.solve_sylvester,
+    "scipy.linalg.solve_sylvester({0}, {1}, {2})",
+    _sylvester_rule,
+    variadic=True,
+)
+_sqrtm = matrix_op(
+    "sqrtm",
+    lambda a: scipy.linalg.sqrtm(a).astype(np.result_type(a, 1j)),
+    "scipy.linalg.sqrtm({0}).astype(np.result_type({0}, 1j))",
+    lambda g, out, a: _sylvester(out.mT, out.mT, g),
+)
+_eigh = matrix_op(  # whose vectors have other signs than NumPy's
+    "scipy_eigh", lambda a, UPLO: scipy.linalg.eigh(a, lower=UPLO == "L"), "scipy.linalg.eigh({0}, lower={UPLO} == 'L')"
+)
+
+
+def _hermitian(a: Value, lower: bool) -> Value:
+    half = np.tril(a, -1) if lower else np.triu(a, 1)
+    return half + half.mT.conj() + np.where(np.eye(a.shape[-1], dtype=bool), a.real, 0)
+
+
+@_extend
+def sqrtm(A: Value) -> Value:
+    is_singular = np.linalg.matrix_rank(A) < A.shape[-1]  # where the slope is infinite
+    root = without_slope(_sqrtm(A), A, is_singular[..., None, None])
+    return root.real if A.dtype.kind != "c" and holds((root.imag == 0).all()) else root
+
+
+@_extend
+def cho_factor(a: Value, lower: bool = False) -> tuple[Value, bool]:
+    is_factor = np.tri(a.shape[-1], dtype=bool)
+    return np.where(is_factor if lower else is_factor.T, np.linalg.cholesky(a, upper=not lower), a), lower
+
+
+@_extend
+def cho_solve(c_and_lower: tuple[Value, bool], b: Value) -> Value:
+    c, lower = c_and_lower
+    return solve_triangular(c, solve_triangular(c, b, "N" if lower else "C", lower), "C" if lower else "N", lower)
+
+
+@_extend
+def solve_triangular(a: Value, b: Value, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False) -> Value:
+    if trans not in (0, 1, 2, "N", "T", "C") or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        raise ValueError(f"solve_triangular cannot join shapes {a.shape} and {b.shape} with trans={trans!r}")
+    if unit_diagonal:
+        a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
+    if trans not in (0, "N"):
+        a, lower = a.mT if trans in (1, "T") else a.mT.conj(), not lower
+    x = TRIANGULAR(a, b if b.ndim > 1 else b[:, None], lower=bool(lower))
+    return x if b.ndim > 1 else x[..., 0]
+
+
+@_extend
+def solve(a: Value, b: Value, lower: bool = False, *, assume_a: Any = None, transposed: bool = False) -> Value:
+    if assume_a in ("pos", "positive definite", "her", "hermitian"):
+        a = _hermitian(a, lower)
+    elif assume_a in ("sym", "symmetric"):
+        a = np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
+    else:
+        only("linalg.solve", "assume_a", assume_a, None, "gen", "general")
+    return np.linalg.solve(a.mT if transposed else a, b)
+
+
+@_extend
+def eigh(a: Value, b: Value | None = None, *, lower: bool = True, eigvals_only: bool = False) -> Any:
+    if b is None:
+        w, v = spectra.eigh(a, "L" if lower else "U", _eigh)
+    else:
+        factor = np.linalg.cholesky(_hermitian(b, lower))
+        half = TRIANGULAR(factor, _hermitian(a, lower), lower=True)
+        w, v = np.linalg.eigh(TRIANGULAR(factor, half.mT.conj(), lower=True), "L" if lower else "U")
+        v = TRIANGULAR(factor.mT.conj(), v, lower=False)
+    return w if eigvals_only else (w, v)
+
+
+@_extend
+def eig(a: Value) -> tuple[Value, Value]:
+    w, v = spectra.complex_eig(a)
+    return w, v.real if a.dtype.kind != "c" and holds((w.imag == 0).all()) else v
+
+
+@_extend
+def qr(a: Value, *, mode: str = "full") -> Any:
+    only("linalg.qr", "mode", mode, "full", "economic", "r")
+    q, r = np.linalg.qr(a, "reduced" if mode == "economic" else "complete")
+    return (r,) if mode == "r" else (q, r)
+
+
+@_extend
+def lstsq(a: Value, b: Value, cond: float | None = None) -> tuple[Any, ...]:
+    eps = np.finfo(np.result_type(a.dtype, b.dtype, 1.0)).eps
+    x, residuals, rank, s = np.linalg.lstsq(a, b, float(eps) if cond is None else cond)
+    return x, residuals[0] if b.ndim == 1 and len(residuals) else residuals, rank, s
+
+
+@_extend
+def pinv(a: Value, *, rtol: float | None = None) -> Value:
+    return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(np.result_type(a.dtype, 1.0)).eps if rtol is None else rtol)
+
+
+expm = _extend(lambda A: _expm(A), "expm")
+cholesky = _extend(lambda a, lower=False: np.linalg.cholesky(a, upper=not lower), "cholesky")
+inv = _extend(lambda a: np.linalg.inv(a), "inv")
+det = _extend(lambda a: np.linalg.det(a.astype(np.result_type(a.dtype, float))), "det")
+norm = _extend(lambda a, ord=None, axis=None, keepdims=False: np.linalg.norm(a, ord, axis, keepdims), "norm")
+svd = _extend(lambda a, full_matrices=True, compute_uv=True: np.linalg.svd(a, full_matrices, compute_uv), "svd")
+svdvals = _extend(lambda a: np.linalg.svdvals(a), "svdvals")
+eigvals = _extend(lambda a: spectra.complex_eig(a).eigenvalues, "eigvals")
+eigvalsh = _extend(lambda a, b=None, *, lower=True: eigh(a, b, lower=lower, eigvals_only=True), "eigvalsh")

@@ -1,0 +1,65 @@
+"""scipy.special. Its ufuncs take Tensors as they are, and these are the functions that do not."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from ..core.arrays import as_operand
+from ..core.dispatch import Value
+from ..core.handle import value_of
+from ..ops.linalg import holds
+from ..ops.special import POLYGAMMA
+from .common import extending
+
+__all__, __getattr__, _extend = scipy.special.__all__, partial(getattr, scipy.special), extending(scipy.special)
+
+
+def _peak(a: Value, axis: Any) -> Value:
+    """A constant to subtract, so that no exponential overflows."""
+    peak = value_of(a).real.max(axis, keepdims=True)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
+@_extend
+def logsumexp(a: Value, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False) -> Any:
+    a = np.atleast_1d(as_operand(a) * 1.0)
+    if b is not None:
+        a, b = np.broadcast_arrays(a, b * np.ones((), a.dtype))
+    with np.errstate(all="ignore"):
+        peak = _peak(a if b is None else np.where(b == 0, -np.inf, a), axis)
+        terms = np.exp(a - peak)
+        if b is not None:
+            terms = np.where((b == 0) & ~np.isfinite(terms), 0, b * terms)
+        total = terms.sum(axis, keepdims=True)
+        result = np.where(total == 0, -np.inf, np.log(abs(total) if return_sign else total) + peak)
+    if not keepdims:
+        result, total = result.squeeze(axis)[()], total.squeeze(axis)[()]
+    return (result, np.sign(total)) if return_sign else result
+
+
+@_extend
+def softmax(x: Value, axis: Any = None) -> Value:
+    terms = np.exp(x - _peak(x, axis))
+    return terms / terms.sum(axis, keepdims=True)
+
+
+@_extend
+def log_softmax(x: Value, axis: Any = None) -> Value:
+    shifted = x - _peak(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+@_extend
+def polygamma(n: Any, x: Value) -> Value:
+    return POLYGAMMA(value_of(n), x)
+
+
+@_extend
+def multigammaln(a: Value, d: int) -> Any:
+    if not holds(np.all(a > (d - 1) / 2)):
+        raise ValueError(f"multigammaln needs a > (d - 1) / 2, which is {(d - 1) / 2}")
+    terms = [scipy.special.gammaln(a - k / 2) for k in range(d)]
+    return sum(terms) + np.float64(d * (d - 1) / 4 * math.log(math.pi))
