@@ -55,7 +55,9 @@ def is_scipys(f):
 
 
 def page():
-    entries = sorted({entry(f, x) for f, x in FUNCTIONS.items() if callable(f) and f not in SYNTAX and not is_scipys(f)})
+    entries = sorted(
+        {entry(f, x) for f, x in FUNCTIONS.items() if callable(f) and f not in SYNTAX and not is_scipys(f)}
+    )
     text = PAGE.read_text("utf-8").partition(MARK)[0] + MARK
     for family, title in FAMILIES.items():
         calls = [f"`{call}`" for home, call in entries if home == family]
