@@ -17,6 +17,15 @@ def neuron():
     return y
 
 
+def shared():
+    x = Tensor(2.0, requires_grad=True, name="x")
+    u = 3 * x
+    u.name = "u"
+    y = u * u + u
+    y.backward()
+    return y
+
+
 def backward_through(model, x, loss, name="loss"):
     cost = loss(model(x))
     cost.name = name
@@ -38,12 +47,15 @@ def recurrence():
 def main(out=Path("out")):
     out.mkdir(exist_ok=True)
     mlp = nn.MLP([6, 4, 2, 2], rng=0)
+    deep = nn.MLP([6, *[16] * 9, 2], rng=0)
     xnor = nn.MLP.from_theta([[[-30, 20, 20], [10, -20, -20]], [-10, 20, 20]])
     x = np.array([0.0, 0.5, 1.0, 1.0, 0.5, 0.0])
     return [
         draw(neuron(), out / "neuron.svg"),
         draw(backward_through(mlp, x, lambda y: nn.cross_entropy(y, [0, 1])), out / "mlp.svg"),
         draw(backward_through(xnor, [1, 1], nn.sigmoid, "h(x)"), out / "xnor.svg"),
+        draw(shared(), out / "shared.svg"),
+        draw(backward_through(deep, x, lambda y: nn.cross_entropy(y, 1)), out / "deep.svg"),
         draw(recurrence(), out / "recurrence.svg"),
         nn.draw_network(mlp, out / "mlp_network.svg"),
         nn.draw_network(xnor, out / "xnor_network.svg"),

@@ -52,9 +52,9 @@ class ReadingTrace(OuterTrace):
                 frames.append(frame)
             frame = frame.f_back
         for depth, frame in enumerate(reversed(frames)):
-            used = {name: frame.f_globals.get(name) for name in frame.f_code.co_names}
+            used = {name: frame.f_globals[name] for name in frame.f_code.co_names if name in frame.f_globals}
             for name, x in [*frame.f_locals.items(), *used.items()]:
-                value = x.node.out if isinstance(x, Tensor) else x
+                value = x.node.out if issubclass(type(x), Tensor) else x
                 if type(value) is Traced and name.strip("_") and depth < self.names.get(value.variable, [np.inf])[0]:
                     self.names[value.variable] = depth, name
                 elif type(x) is np.ndarray and x.ndim and x.dtype.kind in "fciub":
