@@ -123,6 +123,9 @@ FORMS = {
     "keys with a d": (cost, (P,), lambda p: {f"d{name}": g for name, g in backprop(p).items()}),
     "with the cost": (lambda p: (cost(p), forward(p, X)), (P,), lambda p: (cost(p), backprop(p))),
     "a DataFrame": (cost, (P, pd.DataFrame(X)), backprop),
+    "data first": (lambda x, p: cost(p, x), (X, P), lambda x, p: backprop(p, x)),
+    "data first, then a list": (lambda x, p: square(*p, x), (X, [W, 0.3]), lambda x, p: list(slopes(*p, x))),
+    "a Series": (lambda w: square(w.to_numpy(), 1), (pd.Series(W),), lambda w: slopes(w.to_numpy(), 1)[0]),
     "the engine's": (lambda w: nn.logsumexp(w), (W,), grad(nn.logsumexp)),
 }
 
@@ -168,6 +171,9 @@ def test_functions_may_write_to_their_arguments():
         (lambda w: np.log(w).sum(), np.reciprocal, GradcheckError, "the cost is nan"),
         (lambda w: w.sum() * rng.normal(), np.ones_like, GradcheckError, "random"),
         (lambda w: W @ W, lambda w: 2 * w, GradcheckError, "the cost does not change with it"),
+        (lambda w: 1e13 + w.sum() / 1e4, lambda w: w / 1e4, GradcheckError, "rounding hides slopes"),
+        (lambda w: np.float32(0.7 + w.sum() / 1e6), lambda w: w / 1e6, GradcheckError, "rounds to float32"),
+        (lambda w: np.log(w * w + 1e-3).sum(), lambda w: 2 / w, GradcheckError, "an epsilon in only one"),
         (np.sum, lambda w: (w, w), GradcheckError, "2 gradients were returned for 1 arguments"),
         (np.sin, np.cos, ValueError, r"one real number.*shape \(3,\)"),
         (np.sum, lambda w: None, TypeError, "return their gradients"),
@@ -192,3 +198,10 @@ def test_complex_parameters():
     assert gradcheck(f, z, gradient=lambda z: 2 * z)
     assert "conjugated" in verdicts(f, z, gradient=lambda z: 2 * z.conj())["z"]
     assert "2 times too small" in verdicts(f, z, gradient=lambda z: z)["z"]
+
+
+def test_a_gradient_that_is_zero_up_to_rounding_passes():
+    def f(w, b):
+        return nn.cross_entropy(w + b, 0)
+
+    assert gradcheck(f, W, 0.3, gradient=lambda w, b: (g := nn.softmax(w) - np.eye(3)[0], g.sum()))

@@ -1,4 +1,4 @@
-"""Checking a hand-written gradient, and telling from the shape of a mismatch what kind of mistake made it."""
+"""Checking a hand-written gradient: calling it, and pairing what it returns with the cost's arguments."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -11,24 +11,24 @@ from ..core.dispatch import Value
 from ..core.handle import value_of
 from ..core.tensor import Tensor
 from ..transforms.tree import leaves, rebuild
-from .differences import Finding, Probe
 from .gradcheck import GradcheckError, Report
+from .mistakes import verdict
 from .subject import RANDOM, is_inexact, names_of, undone, widen_all, widened
-
-_SAMPLE = 200  # entries of a wrong gradient that are measured one by one
-_TOLERANCE = 1e-5  # of an array's largest entry, which lets a guard such as log(p + 1e-8) pass
 
 
 def check_by_hand(cost: Callable[..., object], args: tuple[object, ...], gradient: Callable[..., object]) -> Report:
     __tracebackhide__ = True
-    parts = [widened(x) if _is_float_array(x) else x for x in leaves(args)]
+    parts, names = [widened(x) if _is_float_array(x) else x for x in leaves(args)], names_of(cost, args)
 
     def call(f: Callable[..., object], changed: dict[int, Value]) -> object:
-        with undone():  # and on copies, since f may write to them
-            return f(*rebuild(args, [_copied(changed.get(k, x)) for k, x in enumerate(parts)]))
+        copies = [copy.copy(x) if hasattr(x, "__array__") else x for x in (dict(enumerate(parts)) | changed).values()]
+        with undone():  # f may write to the copies, and to Tensors
+            return f(*rebuild(args, copies))
 
     def terms(k: int, x: Value) -> Value:
-        return _cost_value(call(cost, {k: x}))
+        return _cost_value(
+            call(cost, {k: x if _is_float_array(parts[k]) else 0 * parts[k] + x})
+        )  # a DataFrame stays one
 
     with undone() as outside:
         call(cost, {})
@@ -39,15 +39,15 @@ def check_by_hand(cost: Callable[..., object], args: tuple[object, ...], gradien
         if value != _cost_value(call(cost, {})):
             raise GradcheckError(f"gradcheck failed: {RANDOM}")
         claims = _claims(cost, args, call(gradient, {}))  # straight after the cost, whose cache it may use
-        names = names_of(cost, args)
+        gradients = [g for g in claims.values() if g is not None]
         verdicts = {
-            k: _verdict(names[k], partial(terms, k), widened(parts[k]), g, claims)
+            k: verdict(names[k], partial(terms, k), widened(parts[k]), g, gradients)
             for k, g in claims.items()
             if g is not None or is_inexact(parts[k])
         }
     if not verdicts:
         raise TypeError("gradcheck found no parameters; call it as gradcheck(cost, parameters, gradient=backprop)")
-    rows = [(names[k], np.shape(parts[k]), verdict) for k, (_, verdict) in verdicts.items()]
+    rows = [(names[k], np.shape(parts[k]), words) for k, (_, words) in verdicts.items()]
     unchecked = [k for k, x in enumerate(parts) if k not in claims and _is_float_array(x)]
     rows += [(names[k], np.shape(parts[k]), "not checked: no gradient was returned for it") for k in unchecked]
     if failed := sum(not passed for passed, _ in verdicts.values()):
@@ -56,11 +56,7 @@ def check_by_hand(cost: Callable[..., object], args: tuple[object, ...], gradien
 
 
 def _is_float_array(x: object) -> bool:
-    return isinstance(x, np.ndarray | np.generic | Tensor | float | complex) and is_inexact(x)
-
-
-def _copied(x: object) -> object:
-    return copy.copy(x) if hasattr(x, "__array__") else x
+    return (type(x) is np.ndarray or isinstance(x, np.generic | Tensor | float | complex)) and is_inexact(x)
 
 
 def _cost_value(result: object) -> Value:
@@ -76,12 +72,14 @@ def _claims(cost: Callable[..., object], args: tuple[object, ...], result: objec
     """By the number of each leaf of the arguments that `result` covers, its gradient, or None if that is missing."""
     if result is None or not args:
         raise TypeError("the gradient function must take the cost's arguments, and return their gradients")
-    first = args[0]
     if isinstance(result, tuple) and len(result) == 2 and _is_number(result[0]) and not _is_number(leaves(args)[0]):
         result = result[1]  # it is (cost, gradients)
-    if isinstance(result, dict) and not isinstance(first, dict):
+    alike = [k for k, x in enumerate(args) if _is_alike(x, result)]
+    if alike:
+        results = [*[None] * alike[0], result]
+    elif isinstance(result, dict):
         results = [_entry(result, name) for name in argument_names(cost, len(args))]
-    elif isinstance(result, list | tuple) and (_depth(result) > _depth(first) or _is_number(first)):
+    elif isinstance(result, list | tuple) and (_depth(result) > _depth(args[0]) or _is_number(args[0])):
         results = list(result)  # one for each leading argument
     else:
         results = [result]
@@ -92,6 +90,12 @@ def _claims(cost: Callable[..., object], args: tuple[object, ...], result: objec
         if own is not None:
             claims.update(enumerate(_matched(args[k], own), len(leaves(args[:k]))))
     return claims
+
+
+def _is_alike(x: object, result: object) -> bool:
+    if isinstance(x, dict) and isinstance(result, dict):
+        return any(_entry(result, key) is not None for key in x)
+    return not isinstance(result, dict) and [*map(np.shape, leaves(x))] == [*map(np.shape, leaves(result))]
 
 
 def _is_number(x: object) -> bool:
@@ -128,101 +132,3 @@ def _matched(tree: object, g: object) -> Iterator[Value | None]:
             f"gradcheck failed: for a {type(tree).__name__} of {len(tree)} parameters the gradient is {found}. "
             "Return the gradients in the same structure as the parameters"
         )
-
-
-def _verdict(
-    name: str, terms: Callable[[Value], Value], x: Value, g: Value | None, claims: dict[int, Value | None]
-) -> tuple[bool, str]:
-    """Whether `g` is the gradient by `x`, and what there is to say about it."""
-    others = [other for other in claims.values() if other is not None]
-
-    def probe(g: Value) -> Probe:
-        eps = np.finfo(np.result_type(g, np.float32)).eps  # rounding in any layer reaches every gradient
-        slack = max(_TOLERANCE, 1000 * eps) * _largest(g) + 10 * eps * max(map(_largest, others), default=0)
-        return Probe(terms, x, g, slack=slack)
-
-    def is_right(g: Value) -> bool:
-        return g.shape == x.shape and not probe(g).compare(name, 4).problem
-
-    if g is None:
-        return (True, "right: the cost does not use it") if is_right(np.zeros_like(x)) else (False, "missing")
-    if g.shape != x.shape:
-        return False, f"the shape is {g.shape}{_reshaping(g, x, is_right)}"
-    finding = probe(g).compare(name, 64)
-    if finding.problem == "wrong":
-        return False, _mistake(probe(g), finding, x, g, [other for other in others if other.shape == x.shape])
-    if finding.problem:
-        what = "at a kink or a jump" if finding.problem == "kink" else "not finite"
-        return False, f"cannot be checked: the cost is {what} near {finding.where}; check at another point"
-    return True, f"right ({finding.method}, worst error {finding.error:.0e})"
-
-
-def _largest(g: Value) -> float:
-    return float(np.abs(g).max(initial=0, where=np.isfinite(g)))
-
-
-def _reshaping(g: Value, x: Value, is_right: Callable[[Value], bool]) -> str:
-    """What would make a gradient of the wrong shape right."""
-    if g.size == x.size and is_right(g.reshape(x.shape)):
-        return ", though the values are right: reshape it"
-    if is_right(g.T):
-        return ": transposed"
-    for axis in range(g.ndim):
-        for total, action in ((g.sum(axis), "summed"), (g.mean(axis), "averaged")):
-            if total.size == x.size and is_right(total.reshape(x.shape)):
-                return f": it has not been {action} over axis {axis}"
-    if g.size == 1 and x.size > 1:
-        return ": one number, as from a sum with no axis"
-    return f", and should be {x.shape}"
-
-
-def _mistake(probe: Probe, finding: Finding, x: Value, g: Value, others: list[Value]) -> str:
-    """The simplest account of how `g` differs from the slopes, which are measured at a sample of the entries."""
-    if not np.isfinite(g).all():
-        return f"NaN or infinite in {np.count_nonzero(~np.isfinite(g))} of {g.size} entries"
-    entries, slopes, noise = probe.slopes(finding, _SAMPLE)
-
-    def sampled(array: Value) -> Value:
-        return probe.as_real(array).ravel()[entries]
-
-    mine = sampled(g)
-    allowed = noise + 1e-4 * min(_largest(slopes), _largest(mine - slopes))
-
-    def fits(guess: Value) -> bool:
-        return bool(np.all(abs(guess - slopes) <= allowed))
-
-    if fits(0 * mine):
-        return "should be 0: the cost does not change with it. Does the cost read it from its argument?"
-    if not g.any():
-        return "all zeros"
-    if fits(-mine):
-        return "the sign is flipped"
-    if fits(sampled(np.conj(g))):
-        return "conjugated: the gradient is dL/dx + i dL/dy"
-    if g.T.shape == g.shape and fits(sampled(g.T)):
-        return "transposed"
-    if any(fits(sampled(other)) for other in others):
-        return "swapped: its gradient was returned in another array's place"
-    if fits(mine / (ratio := mine @ slopes / (slopes @ slopes))):
-        size = f"{abs(ratio):.4g} times too large" if abs(ratio) > 1 else f"{1 / abs(ratio):.4g} times too small"
-        return size if ratio > 0 else f"{size}, and the sign is flipped"
-    w = sampled(x)
-    if len(entries) > 2 and fits(mine + (decay := (slopes - mine) @ w / (w @ w)) * w):
-        how = "lacks" if decay > 0 else "has an extra"
-        return f"{how} {abs(decay):.4g} times the parameter, which is the gradient of an L2 penalty"
-    off = entries[~(abs(mine - slopes) <= allowed)]
-    among = f"{len(entries)} entries" if len(entries) == probe.x.size else f"{len(entries)} sampled entries"
-    assert finding.measured is not None
-    return (
-        f"off in {len(off)} of {among}{_confined(off, probe.x.shape, x.ndim)}: "
-        f"at {finding.where} it is {finding.claimed:.4g}, and should be {finding.measured.slope:.4g}"
-    )
-
-
-def _confined(entries: Value, shape: tuple[int, ...], ndim: int) -> str:
-    """The one row or column of a matrix that holds all these entries, if there is one."""
-    if ndim == 2 and len(entries) > 1:
-        for line, places, n in zip(("row", "column"), np.unravel_index(entries, shape), shape, strict=False):
-            if n > 1 and (places == places[0]).all():
-                return f", all in {line} {places[0]}"
-    return ""

@@ -170,7 +170,7 @@ class Probe:
         if not findings:
             return Finding(name, self._like.shape, method)
         worst = max(findings, key=lambda x: (x.problem == "wrong", x.problem != "", x.error))
-        worst.error /= max(abs(x.measured.slope) for x in findings if x.measured) or 1
+        worst.error /= max(max(abs(x.measured.slope), abs(x.claimed)) for x in findings if x.measured) or 1
         worst.method = "within rounding" if worst.error > 1e-3 else method
         return worst
 
