@@ -8,9 +8,8 @@ from .compiler.explain import explain
 from .compiler.jit import jit
 from .core.mode import TraceError, no_grad
 from .core.tensor import Tensor
-from .inspection.gradcheck import GradcheckError, gradcheck
-from .inspection.nan import detect_nan
-from .inspection.picture import draw
+from .inspection import detect_nan, draw, gradcheck
+from .inspection.report import GradcheckError
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, jvp, value_and_grad, vjp
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, detect_nan, grad, no_grad, primitive
+from autograd import Tensor, detect_nan, grad, no_grad, primitive, vmap
 
 
 def test_forward(maybe_jit):
@@ -150,7 +150,9 @@ def test_bad_data_passes_through_a_whole_network():
     with detect_nan():
         x.data = [[np.nan, 1], [1, 2], [3, -1]]
         nn.cross_entropy(model(x), [0, 1, 0]).backward()
-    assert np.isnan(model[0].weight.grad).all()
+        with pytest.raises(FloatingPointError, match=r"the update of 0\.weight made nan"):
+            nn.SGD(model.parameters(), 0.1).step()
+    assert np.isnan(model[0].weight.grad).all() and np.isfinite(model[0].weight.numpy()).all()
 
 
 def test_complex_numbers():
@@ -161,3 +163,10 @@ def test_complex_numbers():
             y.real.sum().backward()
         with pytest.raises(FloatingPointError, match=r"log made \(-inf\+0j\)"):
             np.log(z)
+
+
+def test_gradients_under_vmap():
+    with detect_nan():
+        assert vmap(grad(np.sqrt))(np.array([4.0, 1.0])).tolist() == [0.25, 0.5]
+        with pytest.raises(FloatingPointError, match=r"made inf at index \[1\]"):
+            vmap(grad(np.sqrt))(np.array([4.0, 0.0]))

@@ -3,7 +3,6 @@
 import ast
 import inspect
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 from types import ModuleType
 
@@ -24,12 +23,8 @@ from ..transforms.tree import leaves, paths, rebuild, tree_map
 from .doubles import Input
 from .guards.state import State
 from .program import EXPECT, Program, Var, prune, separate_outputs
-from .reading import ARITHMETIC, ReadingTrace
+from .reading import ReadingTrace, symbol
 from .source import Writer, literal
-
-
-def _symbol(name: str | None) -> str | None:
-    return getattr(name, "symbol", None) or name
 
 
 class Explanation(Writer):
@@ -40,7 +35,7 @@ class Explanation(Writer):
         self.parameters: list[Input] = []
         self.constants: list[str] = []
         self.derivative_by: dict[Var, Var] = {}  # for a gradient, the variable that it is named after
-        self.transposes: dict[Var, Var] = {}
+        self.transposes: dict[Var, Var] = {}  # the constant that each is the transpose of
         self.fresh("value_and_grad")
         # Outside Tensors are read before the trace starts, so that an argument is not taken for a parameter.
         args = tree_map(lambda x: x.numpy() if isinstance(x, Tensor) else x, args)
@@ -80,25 +75,19 @@ class Explanation(Writer):
         self.forward = set(self.trace.body)
         self.find_parameters()
         nodes = [node for node in ancestry([root]) if not isinstance(node.out, tuple)]  # a scan's results follow it
-        self.name_forward(nodes)
-        owners, found = self.owners(nodes), {}
+        self.name_inputs()
+        self.trace.name_results(nodes)
+        owners, found = self.trace.owners(nodes), {}
         for node, g in sweep({root: np.ones(root.out.shape, root.out.dtype)}, engine_pull()):
             if not isinstance(node.out, tuple):
-                found[node] = var = self.var(summed(g))
-                if node in owners and var.op and var not in self.forward and (named := self.var(node.out)).name:
-                    var.name = "d"
+                found[node] = var = self.trace.var(summed(g))
+                if node in owners and var.op and var not in self.forward and (named := self.trace.var(node.out)).name:
+                    var.name = "d"  # which `name` completes
                     self.derivative_by.setdefault(var, named)
         targets = [*variables, *self.parameters]
-        return self.var(root.out), [found.get(x) or self.var(np.zeros(x.out.shape, x.out.dtype)) for x in targets]
-
-    def owners(self, nodes: list[Node]) -> set[Node]:
-        """The Nodes whose gradient is all of their variable's. One that is computed twice has it in two parts."""
-        firsts = defaultdict(list)
-        for node in nodes:
-            var = self.var(node.out)
-            if not any(self.var(node.values[k]) is var for k, _ in node.edges if not isinstance(node.values[k], tuple)):
-                firsts[var].append(node)
-        return {found[0] for found in firsts.values() if len(found) == 1}
+        return self.trace.var(root.out), [
+            found.get(x) or self.trace.var(np.zeros(x.out.shape, x.out.dtype)) for x in targets
+        ]
 
     def find_parameters(self) -> None:
         """A model's parameters go in its own order, and otherwise the oldest goes first."""
@@ -112,51 +101,34 @@ class Explanation(Writer):
         for node in sorted(place, key=place.__getitem__):
             var = node.first_value.variable
             if not node.needs_grad:
-                var.name, var.value = _symbol(node.name), node.first_value.example
+                var.name, var.value = symbol(node.name), node.first_value.example
             elif node.op is None:
-                var.name = _symbol(node.name) or place[node][2]
+                var.name = symbol(node.name) or place[node][2]
                 self.parameters.append(node)
             else:
                 self.trace.refuse("the function uses a Tensor that was computed outside it", "Compute it inside")
 
-    def var(self, value: object) -> Var:
-        return self.trace.take(value).variable
-
-    def name_forward(self, nodes: list[Node]) -> None:
-        """A result takes its Tensor's name, else the user's variable's, else its op's."""
+    def name_inputs(self) -> None:
         for name, tree in self.arguments:
             for path, x in zip(paths(tree, name), leaves(tree), strict=True):
                 if isinstance(x, Var):
                     x.name = name if x is tree else self.trace.names.get(x, (0, path))[1]
         for name, array in self.trace.arrays.values():
-            var = self.var(array)
+            var = self.trace.var(array)
             var.name = var.name or name
             if array.ndim == 2:  # the backward pass uses X.T, which the trace has worked out
-                self.transposes[self.var(array.T)] = var
-        for var, (_, name) in self.trace.names.items():
-            if var.op is not None or var.name == "parameter":
-                var.name = name
-        results = [(node, var) for node in nodes if node.edges and (var := self.var(node.out)).op is not None]
-        for node, var in results:
-            var.name = _symbol(node.name) or var.name or ("value" if node is nodes[-1] else None)
-        for node, var in results:
-            assert node.op is not None
-            if var.name is None and not (var.is_view or var.op in ARITHMETIC or self.trace.is_call(var)):
-                var.name = node.op.name
-            if node.op.prepare is not None:  # what an op prepares takes the name in the op's own code
-                for name, x in zip(argument_names(node.op.forward, len(node.values)), node.values, strict=True):
-                    if (part := self.var(x)).op is not None and part.name is None and not name[1:].isdigit():
-                        part.name = name
+                self.transposes[self.trace.var(array.T)] = var
 
     def name(self, var: Var) -> str:
         """`d_x` is kept for the derivative by `x`, whatever suffix `x` has come to have."""
         if (of := self.text.get(self.derivative_by.get(var, var), "")).isidentifier():
             self.text[var] = f"d_{of}"
             return self.text[var]
-        while f"d_{super().name(var)}" in self._taken:
-            pass
-        self._taken.add(f"d_{self.text[var]}")
-        return self.text[var]
+        name = super().name(var)
+        while f"d_{name}" in self._taken:
+            name = super().name(var)
+        self._taken.add(f"d_{name}")
+        return name
 
     def constant(self, var: Var) -> str:
         if var.name is None and var in self.transposes:

@@ -1,6 +1,7 @@
 """A trace that is kept fit for reading: it learns the user's names for things, and leaves `sigmoid` in one piece."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from types import FrameType
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..core.caller import OUR_PACKAGES, argument_names, package_of
 from ..core.dispatch import FUNCTIONS, Value
-from ..core.graph import Static
+from ..core.graph import Node, Static
 from ..core.mode import using
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
@@ -19,7 +20,11 @@ from .source import Writer, literal
 from .trace import Trace
 from .traced import Traced
 
-ARITHMETIC = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.negative, np.power, np.matmul)}
+_ARITHMETIC = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.negative, np.power, np.matmul)}
+
+
+def symbol(name: str | None) -> str | None:
+    return getattr(name, "symbol", None) or name
 
 
 class ReadingTrace(OuterTrace):
@@ -41,8 +46,34 @@ class ReadingTrace(OuterTrace):
         result: Value = super().forward(op, values, static)
         return result
 
-    def is_call(self, var: Var) -> bool:
-        return var.op in self._calls.values()
+    def var(self, value: object) -> Var:
+        return self.take(value).variable
+
+    def name_results(self, nodes: list[Node]) -> None:
+        """A result takes its Tensor's name, else the user's variable's, else its op's."""
+        for var, (_, name) in self.names.items():
+            if var.op is not None or var.name == "parameter":
+                var.name = name
+        results = [(node, var) for node in nodes if node.edges and (var := self.var(node.out)).op is not None]
+        for node, var in results:
+            var.name = symbol(node.name) or var.name or ("value" if node is nodes[-1] else None)
+        for node, var in results:
+            assert node.op is not None
+            if var.name is None and not (var.is_view or var.op in _ARITHMETIC or var.op in self._calls.values()):
+                var.name = node.op.name
+            if node.op.prepare is not None:  # what an op prepares takes the name in the op's own code
+                for name, x in zip(argument_names(node.op.forward, len(node.values)), node.values, strict=True):
+                    if (part := self.var(x)).op is not None and part.name is None and not name[1:].isdigit():
+                        part.name = name
+
+    def owners(self, nodes: list[Node]) -> set[Node]:
+        """The Nodes whose gradient is all of their variable's. One that is computed twice has it in two parts."""
+        firsts = defaultdict(list)
+        for node in nodes:
+            var = self.var(node.out)
+            if not any(self.var(node.values[k]) is var for k, _ in node.edges if not isinstance(node.values[k], tuple)):
+                firsts[var].append(node)
+        return {found[0] for found in firsts.values() if len(found) == 1}
 
     def _learn_names(self) -> None:
         """An outer function's name for a value beats an inner one's, and otherwise the first name stays."""
@@ -67,7 +98,7 @@ class ReadingTrace(OuterTrace):
             operands = [*map(inner.input, examples)]
             result = inner.run(lambda: inner.take(op.forward(*operands, **static))).variable
         steps = prune(inner.body, inner.inputs, [result]).body
-        if len(steps) < 2 or all(var.op in ARITHMETIC or var.is_view for var in steps) or steps[-1] is not result:
+        if len(steps) < 2 or all(var.op in _ARITHMETIC or var.is_view for var in steps) or steps[-1] is not result:
             return None
         writer = _Literal()
         for var, name in zip(inner.inputs, argument_names(op.forward, len(values)), strict=True):

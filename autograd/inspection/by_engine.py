@@ -16,7 +16,7 @@ from ..transforms.derivatives import as_output
 from ..transforms.pullback import Pullback, operands_of
 from ..transforms.tree import leaves, rebuild
 from .differences import Finding, Probe
-from .gradcheck import GradcheckError, Report
+from .report import GradcheckError, Report
 from .subject import RANDOM, is_inexact, names_of, undone, widen_all, widened
 
 Call = Callable[[], list[Node]]  # runs the function on the present values of its inputs

@@ -11,8 +11,8 @@ from ..core.dispatch import Value
 from ..core.handle import value_of
 from ..core.tensor import Tensor
 from ..transforms.tree import leaves, rebuild
-from .gradcheck import GradcheckError, Report
 from .mistakes import verdict
+from .report import GradcheckError, Report
 from .subject import RANDOM, is_inexact, names_of, undone, widen_all, widened
 
 

@@ -13,7 +13,7 @@ from ..core.dispatch import Value
 from ..core.graph import Node, Pull, Static
 from ..core.handle import value_of
 from ..core.masks import altered, summed
-from ..core.mode import Hook
+from ..core.mode import Hook, current
 from ..core.parts import Part, Piece
 from ..core.primitive import Primitive
 from ..transforms.pullback import operands_of
@@ -58,13 +58,14 @@ class Watch(Hook):
         super().recorded(node)
 
     def updating(self, leaf: Node, value: Value) -> None:
-        inputs = {"old values": leaf.out} | ({} if leaf.grad is None else {"gradient": leaf.grad})
         what = f"the update of {leaf.name or ('a parameter' if leaf.needs_grad else 'a running value')}"
-        if not self._depth and np.shape(value) == leaf.out.shape:
-            _examine(what, value, inputs)
+        if not (self._depth or current().trace) and np.shape(value) == leaf.out.shape:
+            _examine(what, value, {"old values": leaf.out})
         super().updating(leaf, value)
 
     def pull(self, pull: Pull, node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
+        if current().trace:  # as in vmap, whose program is watched when it runs
+            return super().pull(pull, node, g)
         position, total = self._positions.get(node.order), partial(_total, g)
 
         def again(k: int, clean: Clean) -> Value:
