@@ -176,7 +176,7 @@ _FAMILIES = {  # each a function of one square matrix
     "complex": lambda xp, a: xp.sum(xp.real(xp.exp(1j * a) / (2.0 + 1j * a))),
     "fft": lambda xp, a: xp.sum(xp.real(xp.fft.ifft2(xp.fft.fft2(a) * a))),
     "rfft": lambda xp, a: xp.sum(xp.fft.irfft(xp.fft.rfft(xp.concatenate([a, a], axis=1)) ** 2) ** 2),
-    "gradient": lambda xp, a: xp.sum(xp.gradient(xp.concatenate([a, a, a], axis=1))[1] ** 2),
+    "gradient": lambda xp, a: xp.sum(xp.gradient(xp.tile(a, (2, 2)))[1] ** 2),
     "trapezoid": lambda xp, a: xp.sum(xp.trapezoid(a * a)),
     "quantile": lambda xp, a: xp.sum(xp.quantile(a, 0.3, 1)),
     "nanmean": lambda xp, a: xp.sum(xp.nanmean(a, 0) ** 2),

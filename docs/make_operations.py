@@ -15,7 +15,9 @@ SYNTAX = (operator.getitem, operator.setitem, np.flatiter)
 FAMILIES = {  # by the file in autograd/ops
     "elementwise": "Elementwise",
     "complex": "Complex numbers",
-    "reduce": "Reductions, scans and sorting",
+    "reduce": "Reductions",
+    "cumulative": "Running sums and products, and differences",
+    "sorting": "Sorting and searching",
     "statistics": "Statistics",
     "calculus": "Grids, calculus, convolution and polynomials",
     "fft": "Fourier transforms",

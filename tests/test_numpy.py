@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, interpolate, sparse
 
 import autograd.numpy as np
-from autograd import Tensor, TraceError, grad, hessian, jit, primitive, value_and_grad
+from autograd import Tensor, TraceError, grad, hessian, jit, primitive, scan, value_and_grad, vmap
 
 X = numpy.array([0.5, -1.5, 2.0])
 
@@ -105,6 +105,21 @@ def test_what_a_transform_makes_still_acts_as_an_array():
         return text, spline(0.5), area, product.tolist(), sorted(a.flat), rows.tolist(), pd.Series(a).sum()
 
     assert inside(lambda: uses(np)) == uses(numpy)
+
+
+def test_under_vmap_and_scan():
+    def step(carry, x):
+        return written(np.ones(3), carry), np.sum([x, carry[0]])
+
+    assert_allclose(vmap(lambda x: written(np.ones(3), x))(numpy.stack([X, -X])), [[0.5, -1.5, -1.5], [-0.5, 1.5, 1.5]])
+    assert_allclose(jit(grad(lambda x: scan(step, x, X)[0].sum()))(X), [1, 2, 0])
+
+
+def test_a_gap_in_the_data_spreads_no_further_than_in_numpy():
+    gappy = numpy.array([1, numpy.nan, 2, 4, 3])
+    points = [0, 0.5, 2, 2.5]
+    assert_allclose(np.interp(points, range(5), Tensor(gappy)).numpy(), numpy.interp(points, range(5), gappy))
+    assert_allclose(grad(lambda v: np.nansum(np.convolve(gappy, v, "valid")))(X[:2]), [7, 6])
 
 
 def test_random_numbers_are_not_compiled_in():

@@ -20,8 +20,9 @@ from ..core.mode import TraceError, Tracer, current, using
 from ..core.parts import INDEX, PUT, SCATTER
 from ..core.primitive import Primitive
 from ..core.views import layout_of
-from ..ops.reduce import NONZERO, SUM
+from ..ops.reduce import SUM
 from ..ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE
+from ..ops.sorting import NONZERO
 from .program import EXPECT, ITEM, SCAN, Var
 from .traced import Traced
 

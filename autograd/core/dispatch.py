@@ -199,7 +199,8 @@ class Operand:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "outer":
-            return ufunc(np.reshape(args[0], np.shape(args[0]) + (1,) * np.ndim(args[1])), args[1], **kwargs)
+            a, b = (np.reshape(x, np.shape(x)) for x in args)  # as arrays, whatever they were
+            return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **kwargs)
         if method != "__call__":
             return dispatch(getattr(ufunc, method), args, kwargs)
         if "out" in kwargs:

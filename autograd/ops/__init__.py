@@ -4,6 +4,7 @@ from . import (
     calculus,
     complex,
     creation,
+    cumulative,
     elementwise,
     fft,
     in_place,
@@ -16,5 +17,6 @@ from . import (
     questions,
     reduce,
     shape,
+    sorting,
     statistics,
 )

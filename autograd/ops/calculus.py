@@ -19,7 +19,7 @@ def linspace(
 ) -> Any:
     start, stop = np.broadcast_arrays(*promoted(start, stop, at_least=1.0))
     steps = num - 1 if endpoint else num
-    counts = np.arange(num).astype(start.dtype).reshape(-1, *[1] * start.ndim)
+    counts = np.linspace(0, num - 1, num, dtype=start.dtype).reshape(-1, *[1] * start.ndim)
     step = (stop - start) / max(steps, 1)
     points = np.where((counts == steps) & (steps > 0), stop, counts * step + start)
     points = np.floor(points) if np.issubdtype(dtype, np.integer) else points
@@ -47,7 +47,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Val
     k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     (x0, x1), (f0, f1) = ((take(array, k), take(array, k + 1, mode="clip")) for array in (xp, fp))
     inside = f0 + (f1 - f0) / np.where(x1 == x0, 1, x1 - x0) * (np.where(np.isinf(x), x0, x) - x0)
-    inside = np.where((x == x1) & (x1 == x0), f1, inside)
+    is_known = (x == x0) | (x == x1) | ((f0 == f1) & (x == x))  # even beside a value that is not finite
+    inside = np.where(is_known & (np.isnan(inside) | (x0 == x1)), np.where(x == x1, f1, f0), inside)
     ends = np.where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
     return np.where((x < xp[0]) | (x > xp[-1]), ends, inside)[()]
 

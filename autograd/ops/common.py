@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.arrays import NUMBERS, as_operand
 from ..core.dispatch import FUNCTIONS, Shape, Unsupported, Value
@@ -53,6 +53,10 @@ def axes_of(x: Value, axis: Any) -> Shape:
     if x.ndim == 0 and axis in (0, -1):
         return ()
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def one_axis(a: Value, axis: int | None) -> tuple[Value, int]:
+    return (a.ravel(), 0) if axis is None or a.ndim == 0 else (a, normalize_axis_index(axis, a.ndim))
 
 
 def promoted(*operands: Any, at_least: float = False) -> list[Value]:

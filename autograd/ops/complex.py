@@ -1,6 +1,5 @@
 """The functions of complex numbers that are not analytic."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,8 @@ def imag(val: Value) -> Value:
 
 @implements(np.angle)
 def angle(z: Value, deg: bool = False) -> Value:
-    radians = np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else np.arctan2(0, np.copysign(1, z))
-    return radians * (180 / math.pi) if deg else radians
+    radians = np.arctan2(z.imag, z.real)
+    return np.degrees(radians) if deg else radians
 
 
 @implements(np.real_if_close)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import as_operand, hollow
-from ..core.dispatch import Shape, Unsupported, Value
+from ..core.dispatch import Shape, Value
 from ..core.registry import define, implements
 from .common import promoted
 
@@ -166,11 +166,16 @@ def _contract(a: Value, of_a: str, b: Value, of_b: str, keep: str) -> tuple[Valu
     return _reshaped(MATMUL(a, b) if summed else a * b, [size[c] for c in letters]), letters
 
 
+def _spelled(axes: list[Any]) -> str:
+    return "".join("..." if k is ... else ascii_letters[k].swapcase() for k in axes)
+
+
 @implements(np.einsum)
-def einsum(subscripts: str, *operands: Value, optimize: Any = False) -> Value:
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Value:
     """`optimize` cannot change the result; the products are always done in a cheap order."""
     if not isinstance(subscripts, str):
-        raise Unsupported("on Tensors needs its subscripts as a string, such as 'ij,jk->ik'")
+        inputs, output = operands[::2], f"->{_spelled(operands[-1])}" if len(operands) % 2 == 0 else ""
+        return einsum(",".join(map(_spelled, inputs)) + output, subscripts, *operands[1:-1:2])
     arrays = promoted(*map(as_operand, operands))  # or a boolean operand would be summed as booleans
     terms, output, path = _plan(subscripts, tuple(x.shape for x in arrays))
     pending = list(zip(arrays, terms, strict=True))

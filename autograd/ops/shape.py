@@ -18,7 +18,7 @@ from ..core.registry import define, implements
 from ..core.tensor import Tensor
 from ..core.views import derive, layout_of
 from ..core.writes import getitem
-from .common import only
+from .common import one_axis, only
 
 
 def _sizes(shape: Any) -> Shape:
@@ -185,7 +185,7 @@ implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_
 
 @implements(np.repeat)
 def repeat(a: Value, repeats: Any, axis: int | None = None) -> Value:
-    a, axis = (a.ravel(), 0) if axis is None or a.ndim == 0 else (a, normalize_axis_index(axis, a.ndim))
+    a, axis = one_axis(a, axis)
     return getitem(a, along(axis, np.repeat(np.arange(a.shape[axis]), np.asarray(repeats))))
 
 

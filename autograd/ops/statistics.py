@@ -17,18 +17,17 @@ from .common import axes_of, cast, only, promoted
 
 
 def _quantile(
-    skips_nan: bool, whole: int, a: Value, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
+    function: Any, a: Value, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
 ) -> Value:
-    """`whole` is the q of the largest element."""
-    a, q = as_operand(a), q / whole if isinstance(q, int | float) else np.asarray(q) / whole
-    axes, dtype = axes_of(a, axis), np.result_type(a, np.quantile(np.zeros(1, a.dtype).real, q, method=method))
+    a, q = as_operand(a), q if isinstance(q, int | float) else np.asarray(q)
+    axes, dtype = axes_of(a, axis), np.result_type(a, function(np.zeros(1, a.dtype).real, q, method=method))
     n, kept = math.prod(a.shape[k] for k in axes), [size for k, size in enumerate(a.shape) if k not in axes]
     rows = np.sort(cast(np.moveaxis(a, axes, range(-len(axes), 0)), dtype).reshape(*kept, n))  # NaN comes last
-    if skips_nan:
+    if function in (np.nanquantile, np.nanpercentile):
         only("nanquantile", "method", method, "linear")
-        places = np.maximum(np.sum(rows == rows, -1, keepdims=True) - 1, 0) * np.ravel(q)
+        places = np.maximum(np.sum(rows == rows, -1, keepdims=True) - 1, 0) * function([0, 1], np.ravel(q))
     else:  # NumPy's quantiles of the ranks say where to look, by any method
-        places = np.where(np.isnan(rows[..., -1:]), n - 1, np.quantile(np.arange(n), np.ravel(q), method=method))
+        places = np.where(np.isnan(rows[..., -1:]), n - 1, function(np.arange(n), np.ravel(q), method=method))
     low, high = (np.take_along_axis(rows, rounded(places).astype(int), -1) for rounded in (np.floor, np.ceil))
     share = cast(places % 1, dtype)
     result = np.where(share == 0, low, low * (1 - share) + np.where(share == 0, 0, high) * share)
@@ -36,14 +35,10 @@ def _quantile(
     return np.moveaxis(result, -1, 0).reshape((*np.shape(q), *shape))[()]
 
 
-def _register_quantiles(skips_nan: bool, quantile: Any, percentile: Any, median: Any) -> None:
-    implements(quantile)(partial(_quantile, skips_nan, 1))
-    implements(percentile)(partial(_quantile, skips_nan, 100))
-    implements(median)(lambda a, axis=None, *, keepdims=False: _quantile(skips_nan, 1, a, 0.5, axis, keepdims=keepdims))
-
-
-_register_quantiles(False, np.quantile, np.percentile, np.median)
-_register_quantiles(True, np.nanquantile, np.nanpercentile, np.nanmedian)
+for _function in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
+    implements(_function)(partial(_quantile, _function))
+implements(np.median)(lambda a, axis=None, *, keepdims=False: np.quantile(a * 1.0, 0.5, axis, keepdims=keepdims))
+implements(np.nanmedian)(lambda a, axis=None, *, keepdims=False: np.nanquantile(a * 1.0, 0.5, axis, keepdims=keepdims))
 
 
 def _skipping_nan(function: Any) -> Any:

@@ -22,3 +22,4 @@ sample(lambda x, y: np.einsum("...ij,...jk->...ik", x, y), real(2, 1, 2, 3), rea
 sample(lambda x, y, z: np.einsum("i,ij,jk,k,->", x[0], z, x.T, y[:2], y[0], optimize=True), M, V, real(3, 3))
 sample(lambda x, y: (np.einsum("ij,ij->i", x, y), np.einsum("ij,ij->ij", y, x)), M, real(1, 1))
 sample(lambda x: np.einsum("ij,jk,k->i", np.ones((2, 3), bool), np.full((3, 3), 200, np.uint8), x), V)
+sample(lambda x, y: (np.einsum(x, [30, 1], y, [30, 2, ...]), np.einsum(y, [0, 1, 2], [2, 0])), M, T)

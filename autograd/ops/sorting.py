@@ -1,0 +1,58 @@
+"""Sorting and searching."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import Value
+from ..core.registry import define, implements
+from .common import one_axis, only
+
+
+def _position_of(function: Any) -> None:
+    name = function.__name__
+    op = define(name, function, source=f"np.{name}({{0}}, {{axis}}, keepdims={{keepdims}})")
+    implements(function)(
+        lambda a, axis=None, *, keepdims=False: op(a, axis=axis if axis is None else int(axis), keepdims=bool(keepdims))
+    )
+
+
+for _function in (np.argmax, np.argmin, np.nanargmax, np.nanargmin):
+    _position_of(_function)
+_argpartition = define("argpartition", np.argpartition, source="np.argpartition({0}, {kth}, {axis})")
+_digitize = define("digitize", np.digitize, source="np.digitize({0}, {1}, {right})")
+_argsort = define(
+    "argsort", lambda x, axis: x.argsort(axis, kind="stable"), source="{0}.argsort({axis}, kind='stable')"
+)
+NONZERO = define("nonzero", lambda x: np.array(x.nonzero()), source="np.array({0}.nonzero())")
+_searchsorted = define("searchsorted", np.searchsorted, source="np.searchsorted({0}, {1}, {side})")
+
+implements(np.digitize)(lambda x, bins, right=False: _digitize(x, bins, right=bool(right)))
+implements(np.nonzero)(lambda a: tuple(NONZERO(a)))
+implements(np.flatnonzero)(lambda a: NONZERO(a.ravel())[0])
+implements(np.argwhere)(lambda a: NONZERO(a).T)
+implements(np.searchsorted)(lambda a, v, side="left": _searchsorted(a, v, side=side))
+
+
+@implements(np.argsort)
+def argsort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+    """Always stable, which is one of the orders that every `kind` may give."""
+    only("sort", "kind", kind, None, "stable", "quicksort", "mergesort", "heapsort")
+    a, axis = one_axis(a, axis)
+    return _argsort(a, axis=axis)
+
+
+@implements(np.sort)
+def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
+    a, axis = one_axis(a, axis)
+    order = argsort(a, axis, kind)
+    return a[order] if a.ndim == 1 else np.take_along_axis(a, order, axis)
+
+
+@implements(np.argpartition)
+def argpartition(a: Value, kth: Any, axis: int | None = -1) -> Value:
+    a, axis = one_axis(a, axis)
+    return _argpartition(a, kth=np.asarray(kth).tolist(), axis=axis)
+
+
+implements(np.partition)(lambda a, kth, axis=-1: np.take_along_axis(a, argpartition(a, kth, axis), axis))
