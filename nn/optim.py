@@ -135,7 +135,7 @@ class Adam(Optimizer):
         step = state["step"].value = state["step"].value + 1
         mean = value(state["exp_avg"]) * constant(beta1, g)
         mean += g * constant(1 - beta1, g)
-        square = g * g
+        square = g * g.conj()
         square *= constant(1 - beta2, g)
         square += value(state["exp_avg_sq"]) * constant(beta2, g)
         assign(state["exp_avg"], mean)
@@ -171,7 +171,7 @@ def clip_grad_norm(params: Iterable[Tensor], max_norm: float) -> Value:
     """Scale the gradients down so that their joint norm is at most `max_norm`. Gives the norm before."""
     max_norm = max_norm if max_norm == np.inf else _non_negative("max_norm", max_norm)
     pairs = [(p, g) for p in _distinct(params) if (g := gradient(p)) is not None]
-    norm = np.sqrt(sum(np.square(g.astype(np.float64)).sum() for _, g in pairs))  # float32 squares can overflow
+    norm = np.sqrt(sum(np.square(abs(g).astype(np.float64)).sum() for _, g in pairs))  # float32 squares can overflow
     scale = np.minimum(max_norm / (norm + 1e-6), 1.0)
     for p, g in pairs:
         p.grad = g * scale.astype(g.dtype)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nn
 from autograd import Tensor, explain, grad, hessian, jacobian, jit, jvp, primitive, vjp
 
 Z, V = np.array([1 + 2j, -0.5 + 0.3j]), np.array([0.3 - 1j, 2 + 0.5j])
@@ -84,3 +85,11 @@ def test_an_analytic_primitive_needs_only_its_derivative_and_explain_agrees():
     module = {}
     exec(explain(lambda z: (cube(z) * -1j).real.sum(), V), module)
     close(module["value_and_grad"](Z)[1][0], np.conj(-3j * Z**2))
+
+
+def test_adam_and_clipping_go_by_the_modulus():
+    z = nn.Parameter(np.array([3 + 4j]))
+    (abs(z) ** 2).sum().backward()
+    close(nn.clip_grad_norm([z], 5), 10)
+    nn.Adam([z], lr=0.5).step()
+    close(z.numpy(), [2.7 + 3.6j])
