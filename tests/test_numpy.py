@@ -11,7 +11,7 @@ import numpy
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, interpolate, sparse
+from scipy import integrate, interpolate, ndimage, sparse
 
 import autograd.numpy as np
 from autograd import Tensor, TraceError, grad, hessian, jit, primitive, scan, value_and_grad, vmap
@@ -102,9 +102,30 @@ def test_what_a_transform_makes_still_acts_as_an_array():
         area = integrate.solve_ivp(lambda t, y: np.array([-y[0]]), (0, 1), np.ones(1)).y[0, -1]
         product = sparse.csr_array(rows) @ a[:3]
         text = f"{a[0]:.3f} {a.max():8.2e} {a} {a[1]}" + "%.2f" % a[2]  # noqa: UP031
-        return text, spline(0.5), area, product.tolist(), sorted(a.flat), rows.tolist(), pd.Series(a).sum()
+        return (
+            text,
+            spline(0.5),
+            area,
+            product.tolist(),
+            sorted(a.flat),
+            rows.tolist(),
+            pd.Series(a).sum(),
+            rows.T.flags.f_contiguous,
+            a.strides,
+        )
 
     assert inside(lambda: uses(np)) == uses(numpy)
+
+
+def test_a_write_by_scipy_is_kept_or_refused():
+    def f(x):
+        u = np.zeros(4)
+        ndimage.uniform_filter(X, 2, output=u[1:])
+        return u[1:] @ x
+
+    assert_allclose(grad(f)(X), ndimage.uniform_filter(X, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        jit(f)(X)
 
 
 def test_under_vmap_and_scan():

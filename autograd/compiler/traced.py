@@ -71,7 +71,9 @@ class Traced(Operand):
             "Write `import autograd.numpy as np`, or drop np.asarray and np.array; "
             "to index a captured array X, write Tensor(X)[rows], made once outside"
         )
-        return np.array(self._leave("NumPy asked for the values of an array that varies", cure), dtype)
+        values = np.array(self._leave("NumPy asked for the values of an array that varies", cure), dtype)
+        values.setflags(write=bool(copy) or values.dtype != self.dtype)  # a write meant for this array would be lost
+        return values
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.example, name):

@@ -180,7 +180,16 @@ class Tensor(Handle):
         """Inside a transform, one with no graph is an array that the program made, and prints as such."""
         return str(self._concrete("a string")) if current().transforming and not self.requires_grad else repr(self)
 
+    flags = property(lambda self: self._concrete(".flags")[...].flags, doc="As `ndarray.flags`, to be read.")
+    strides = property(lambda self: self._concrete(".strides").strides, doc="As `ndarray.strides`.")
+
     # The ways out
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
+        values = super().__array__(dtype, copy)
+        if copy or values.dtype != self.dtype or not (values.ndim and current().transforming) or self.requires_grad:
+            return values
+        return np.asarray(self.data)  # the program takes it for an array, and SciPy may write to it as `output=`
 
     def _keep_gradient(self, what: str, cure: str) -> None:
         if current().recording and self.requires_grad:

@@ -36,22 +36,24 @@ def adapted(thing: Any, module: str) -> Any:
 
 
 @cache
-def _function(function: Callable[..., Any]) -> Callable[..., Any]:
-    conversion = CONVERSIONS.get(function)
+def _function(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
+    conversion = CONVERSIONS.get(numpy_function)
 
-    @wraps(function)
+    @wraps(numpy_function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given, mode = (*args, *kwargs.values()), current()
-        if function in _CALL_BACK and (mode.transforming or mode.trace):
-            result = dispatch(function, args, kwargs)
+        if numpy_function in _CALL_BACK and (mode.transforming or mode.trace):
+            result = dispatch(numpy_function, args, kwargs)
         elif not holds_operands(given):
-            result = function(*args, **kwargs)
+            result = numpy_function(*args, **kwargs)
         elif conversion:
             result = conversion(*args, **kwargs)
-        elif function in _JOINS or (function in _UNASKED and args and type(args[0]) is np.ndarray):
-            result = dispatch(function, args, kwargs)
+        elif numpy_function in _JOINS or (numpy_function in _UNASKED and args and type(args[0]) is np.ndarray):
+            result = dispatch(numpy_function, args, kwargs)
         else:
-            result = function(*map(_stacked, args), **{k: x if k == "out" else _stacked(x) for k, x in kwargs.items()})
+            result = numpy_function(
+                *map(_stacked, args), **{k: x if k == "out" else _stacked(x) for k, x in kwargs.items()}
+            )
         return tree_map(partial(_writable, given), result) if mode.transforming or mode.trace else result
 
     return call
