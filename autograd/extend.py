@@ -56,33 +56,47 @@ def gradients(result: Tensor, tensors: Iterable[Tensor]) -> list[Value | None]:
     return [summed(found[node]) if node in found else None for node in map(node_of, tensors)]
 
 
-def remember(tensor: Tensor) -> Callable[[], None]:
-    """A function that gives a Tensor back its present values and graph. Nothing is copied."""
-    if isinstance(base := base_of(tensor), Tensor):  # a view follows it
-        tensor = base
-    node = node_of(tensor)
-    values = node.out
+def remember(items: Iterable[object]) -> Callable[[], None]:
+    """A function that gives the Tensors and Scalars among `items` back their present values and graphs, uncopied."""
+    is_unhooked = current().hook is None
+    kept, numbers = [], []
+    for item in items:
+        if isinstance(item, Scalar):
+            numbers.append((item, item.value))
+        elif isinstance(item, Tensor) and is_unhooked and item.pending is None:  # as at each eager step
+            kept.append((item, item.node, item.node.out))
+        elif isinstance(item, Tensor):
+            tensor = base if isinstance(base := base_of(item), Tensor) else item  # a view follows its base
+            node = node_of(tensor)
+            kept.append((tensor, node, node.out))
 
     def restore() -> None:
-        if node_of(tensor) is not node and tensor.pending is None and current().trace is None:
-            tensor.node = node
-        if node_of(tensor).out is not values:
-            store(tensor, values)
+        for scalar, number in numbers:
+            scalar.value = number
+        for tensor, node, values in kept:
+            if node_of(tensor) is not node and tensor.pending is None and current().trace is None:
+                tensor.node = node
+            if node_of(tensor).out is not values:
+                store(tensor, values)
 
     return restore
 
 
 def assign(tensor: Tensor, array: Value) -> None:
     """Give a Tensor new values. It takes over a freshly computed array, which becomes read-only."""
-    old = tensor.node.out
-    if not tensor.node.needs_grad and (hook := current().hook) is not None:  # `store` tells of the others
-        hook.updating(tensor.node, array)
-    fresh = type(array) is np.ndarray is type(old) and array.base is None
-    if fresh and array.dtype is old.dtype and array.shape == old.shape and array.strides == old.strides:
-        _lock(array, False)
-        store(tensor, array)
-    else:
+    node, hook = tensor.node, current().hook
+    if hook is not None and not node.needs_grad:  # `store` tells of the others
+        hook.updating(node, array)
+    old = node.out
+    is_fresh = type(array) is np.ndarray is type(old) and array.base is None
+    if not (is_fresh and array.dtype is old.dtype and array.shape == old.shape and array.strides == old.strides):
         tensor.data = array
+        return
+    _lock(array, False)
+    if hook is None and tensor.pending is None and not node.edges:  # as at each eager step
+        node.out = array
+    else:
+        store(tensor, array)
 
 
 def constant(number: float, like: Value) -> Value | float:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from itertools import takewhile
 from reprlib import recursive_repr
 from textwrap import indent
-from typing import Any, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -90,8 +90,9 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
 
     def __call__(self: _HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         watch = watcher.get()
-        result: R = self.forward(*args, **kwargs) if watch is None else watch(self, self.forward, args, kwargs)
-        return result
+        if watch is None:
+            return self.forward(*args, **kwargs)
+        return cast(R, watch(self, self.forward, args, kwargs))
 
     def __setattr__(self, name: str, new: Any) -> None:
         old = getattr(self, name, None)

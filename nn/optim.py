@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Scalar, Value, assign, check, constant, gradient, is_leaf, value
-
-from .snapshot import Snapshot
+from autograd.extend import Scalar, Value, assign, check, constant, gradient, is_leaf, remember, value
 
 
 def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
@@ -69,12 +67,15 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen: all of them, or after an error none."""
-        lr = self._lr.value
-        with Snapshot(self._changing()):
+        lr, undo = self._lr.value, remember(self._changing())
+        try:
             for p, state in self._states:
                 g = gradient(p)
                 if g is not None:
                     assign(p, self.update(value(p), g, lr, state))
+        except BaseException:
+            undo()
+            raise
 
     def _changing(self) -> Iterable[Tensor | Scalar]:
         """All that a step may write to."""

@@ -43,18 +43,7 @@ def _reset(item: object, content: dict[str, object]) -> None:
         object.__setattr__(item, name, member)
 
 
-def _set(scalar: Scalar, number: float) -> None:
-    scalar.value = number
-
-
 def _restorer(item: object) -> Callable[[], object]:
-    """An optimiser's step gets no further than this. It uses no reflection, which would cost `jit` more guards."""
-    if isinstance(item, Tensor):
-        return remember(item)
-    return partial(_set, item, item.value) if isinstance(item, Scalar) else _object_restorer(item)
-
-
-def _object_restorer(item: object) -> Callable[[], object]:
     if place := cell(item):
         return partial(setattr, *place, getattr(*place))
     if isinstance(item, np.ndarray) and item.flags.writeable:
@@ -68,7 +57,8 @@ class Snapshot:
     """What some objects hold now. As a context manager, it puts that back if the block fails."""
 
     def __init__(self, items: Iterable[object]) -> None:
-        self._restorers = list(map(_restorer, items))
+        items = list(items)
+        self._restorers = [remember(items), *(_restorer(x) for x in items if not isinstance(x, (Tensor, Scalar)))]
 
     def restore(self) -> None:
         for restore in self._restorers:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from autograd import Tensor, TraceError, jit, no_grad
+from autograd import TraceError, jit, no_grad
 from autograd.extend import Value, check, value
 
 from .activations import Output
@@ -114,18 +114,20 @@ class _Trainer:
     def __init__(
         self, model: Module, loss: Loss, opt: Optimizer, targets: dict[str, Value], counts: dict[int, int]
     ) -> None:
-        def learn(output: Output, y: Value) -> Tensor:
+        def learn(output: Output, y: Value) -> Value:
+            """Gives the loss as a NumPy scalar, which is cheaper to return and to read than a Tensor."""
             cost = loss(output, shaped(y, output, loss))
             cost.backward()
-            check(np.isfinite(value(cost)), _diverged, cost)  # before the update, which would spoil the model
+            number = value(cost).sum() if cost.ndim else value(cost)
+            check(abs(number) < np.inf, _diverged, number)  # before the update, which would spoil the model
             opt.step()
-            return cost
+            return number
 
-        def step(x: Value, y: Value) -> Tensor:
+        def step(x: Value, y: Value) -> Value:
             opt.zero_grad()
             return learn(model(x), y)
 
-        def first_step(x: Value, y: Value) -> Tensor:
+        def first_step(x: Value, y: Value) -> Value:
             """Checks all targets on the way. A forward pass of its own for that would disturb a model with state."""
             with Snapshot(parts(model)):
                 opt.zero_grad()
@@ -159,17 +161,17 @@ class _Trainer:
         compiled, allowed = self.compiled.get(size), 2 + self.steps // STEPS_TO_REPAY_COMPILING
         pairs = zip(xs, ys, strict=True)
         if not self.steps:
-            total += self.first_step(*next(pairs)).item()
+            total += float(self.first_step(*next(pairs)))
         self.steps += len(xs)
         for x, y in pairs:
             if compiled is not None and compiled.compilations <= allowed:
                 try:
-                    total += compiled(x, y).item()
+                    total += float(compiled(x, y))
                     continue
                 except TraceError:  # which changed nothing
                     del self.compiled[size]
                     compiled = None
-            total += self.step(x, y).item()
+            total += float(self.step(x, y))
         return total
 
 

@@ -1,6 +1,7 @@
 """jit beside debuggers, profilers, forks and pickle."""
 
 import cProfile
+import gc
 import io
 import multiprocessing
 import pdb
@@ -14,6 +15,7 @@ import pyinstrument
 import pytest
 
 from autograd import grad, jit, primitive
+from autograd.compiler import source
 
 
 @pytest.fixture
@@ -117,3 +119,32 @@ def test_pickling(round_trips):
     assert copied(Scaler.apply)(Scaler(), 2.0) == copied(Scaler().apply)(2.0) == 8
     assert grad(copied(cube))(2.0) == 12 and copied(rounded)(np.float64(2.2)) == 2
     assert copied(primitive(plain))(2.0) == 6 and pickle.loads(pickle.dumps(plain)) is plain
+
+
+def test_a_collection_during_a_trace_is_no_part_of_the_call():
+    phases, collect = [], primitive(lambda x: (gc.enable(), x)[-1])
+    f = jit(lambda x: sum(collect(x) + k for k in range(300)), "numpy")
+    gc.callbacks.append(lambda phase, info: phases.append(phase))
+    try:
+        assert f(0.0) == sum(range(300)) and phases
+    finally:
+        gc.callbacks.pop()
+
+
+def test_the_collector_rests_until_the_last_of_overlapping_compilations_is_built(monkeypatch):
+    inside, leave, was_on = threading.Event(), threading.Event(), []
+    wait = primitive(lambda x: (inside.set(), leave.wait(), x)[-1])
+    thread = threading.Thread(target=jit(lambda x: wait(x), "numpy"), args=(1.0,))
+    thread.start()
+    inside.wait()
+
+    def build(program, build=source.build):
+        if threading.current_thread() is not thread:
+            leave.set()
+            thread.join()
+            was_on.append(gc.isenabled())
+        return build(program)
+
+    monkeypatch.setattr(source, "build", build)
+    assert jit(plain, "numpy")(1.0) == 3
+    assert was_on == [False] and gc.isenabled()

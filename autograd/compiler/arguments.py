@@ -43,9 +43,10 @@ class Arguments:
 
     def take_all(self, f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
         variables, labels = self._parameters(f), argument_names(f, len(args))
-        self.guards += [f"len(args) == {len(args)}", f"[*kwargs] == {[*kwargs]!r}" if kwargs else "not kwargs"]
+        self.positional = [f"arg{k}" for k in range(len(args))]  # as the entry function unpacks them
+        self.guards.append(f"[*kwargs] == {[*kwargs]!r}" if kwargs else "not kwargs")
         return (
-            [self._take(x, f"args[{k}]", labels[k], variables.get(k)) for k, x in enumerate(args)],
+            [self._take(x, self.positional[k], labels[k], variables.get(k)) for k, x in enumerate(args)],
             {key: self._take(x, f"kwargs[{key!r}]", key, variables.get(key)) for key, x in kwargs.items()},
         )
 
@@ -81,8 +82,9 @@ class Arguments:
         return {} if self.body.reflects else {**dict(enumerate(by_position)), **{name: name for name in by_keyword}}
 
     def _take(self, x: Any, where: str, path: str, variable: Name = None) -> Any:
-        name = f"a{len(self.guards)}"
-        self.guards.append(f"type({name} := {where}) is {self.bind(type(x))}")
+        name = where if where in self.positional else f"a{len(self.guards)}"
+        found = name if name == where else f"{name} := {where}"
+        self.guards.append(f"type({found}) is {self.bind(type(x))}")
         if isinstance(x, Tensor):
             self.boundary.tensor_argument(x, name, path)
             self.state.walk(x if type(x).__dictoffset__ else type(x), path)  # a subclass may have state of its own

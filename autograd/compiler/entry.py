@@ -15,6 +15,7 @@ from .arguments import Arguments
 from .boundary import Boundary
 from .doubles import OuterTrace
 from .guards.state import State
+from .guards.watcher import collector_paused
 from .program import prune, separate_outputs
 
 # Any error means a miss. The function is then traced again, and so raises the real error by itself.
@@ -22,6 +23,7 @@ from .program import prune, separate_outputs
 _ENTRY = """
 def entry(args, kwargs, recording, first=False):
     try:
+        [{positional}] = args
         if not ({guards} and (first or {state_guards})):
             return MISS
         [{outputs}] = program({inputs})
@@ -36,7 +38,8 @@ def entry(args, kwargs, recording, first=False):
 
 def compile_and_run(f: Callable[..., Any], backend: str, args: Any, kwargs: Any, recording: bool) -> tuple[Any, Any]:
     """A program for calls like this one, and this call's result."""
-    entry = _traced(f, args, kwargs, recording, set()).build(backend)
+    with collector_paused():  # it would search the growing program again and again, and find no garbage
+        entry = _traced(f, args, kwargs, recording, set()).build(backend)
     return entry, entry(args, kwargs, recording, True)
 
 
@@ -65,7 +68,7 @@ class _Entry:
         self.namespace: dict[str, Any] = {"MISS": MISS, "np": np}
         bind = partial(_bind, self.namespace)  # a method would make a cycle, which keeps large arrays alive
         self.trace, self.state = OuterTrace(), State(bind)
-        self.guards = [f"recording is {recording}"]
+        self.guards = ["recording" if recording else "not recording"]
         self.boundary = Boundary(self.trace, bind, self.guards)
         self.arguments = Arguments(self.boundary, self.state, fixed)
 
@@ -92,6 +95,7 @@ class _Entry:
         self.namespace["program"] = np.errstate(all="ignore")(run) if self.trace.silences_warnings else run
 
         text = _ENTRY.format(
+            positional=", ".join(self.arguments.positional),
             guards=" and ".join(self.guards),
             state_guards=" and ".join(self.state.guards) or True,
             outputs=", ".join(f"r{k}" for k in range(len(self.boundary.outputs))),

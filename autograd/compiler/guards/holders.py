@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from types import MemberDescriptorType, ModuleType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from ...core.caller import package_of
@@ -10,9 +10,10 @@ from ...core.tensor import Tensor
 from ...transforms.tree import leaves
 from .mentions import Mentions, Name
 from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users
-from .slots import Attribute, Bind, Field, Slot, still_gives
+from .slots import Attribute, Bind, Field, Slot, is_value
 
 _SPECIAL_METHODS = {name for name in (*dir(int), *dir(list), "__call__", "__getattr__") if name.startswith("__")}
+_NAMES_TESTED_SINGLY = 2  # for more, one test of them all is quicker
 
 
 class Route(NamedTuple):
@@ -49,7 +50,7 @@ class Holder:
         self.is_users = is_users(home)
         self.is_sealed = is_engine(home) or (self.is_scope and not self.is_users)  # its insides are a library's own
         self.inherits_unread_code = not self.is_module and has_library_base(kind)
-        is_model = any(package_of(base.__module__) == "nn" for base in kind.__mro__) and not isinstance(thing, Tensor)
+        is_model = any(base.__module__ == "nn.module" for base in kind.__mro__) and not isinstance(thing, Tensor)
         self.may_hold_parameters = not self.is_sealed and (is_model or is_record(thing))
         self.pending: dict[str, type[Slot]] = dict.fromkeys(keys, Attribute)  # the attributes not yet fully followed
         for base in type(thing).__mro__:
@@ -114,10 +115,10 @@ class Holder:
         if not kind.__dictoffset__ or (self.is_scope and not self.is_users):
             return []
         stored = bind(vars(thing)) if self.is_scope else f"{bind(thing)}.__dict__"
-        if self.is_open():
+        if self.is_open() or (self.is_searched() and self.is_scope):
             return [f"[*{stored}] == {bind(self.keys)}"]
         if self.is_searched():
-            return [f"[*{stored}] == {bind(self.keys)}", *self._hold_no_tensors(stored, bind)]
+            return [f"[*{stored}] == {bind(self.keys)}", *self._hold_no_tensors(bind)]
         names = self.named()
         if isinstance(thing, type):
             names |= _SPECIAL_METHODS
@@ -127,16 +128,17 @@ class Holder:
             names = {name for name, x in inherited.items() if not (is_idle(name, x) or inspect.isdatadescriptor(x))}
             names -= _SPECIAL_METHODS
         absent = sorted(names - set(self.keys))
-        if len(absent) > 2:
+        if len(absent) > _NAMES_TESTED_SINGLY:
             return [f"{bind(frozenset(absent))}.isdisjoint({stored})"]
         return [f"{name!r} not in {stored}" for name in absent]
 
-    def _hold_no_tensors(self, stored: str, bind: Bind) -> list[str]:
-        guards = []
-        for name in () if self.is_scope else self.keys:
-            member, expression = namespace(self.thing).get(name), f"{stored}[{name!r}]"
-            if member is None or type(member) is bool:
-                guards.append(f"({still_gives(expression, member, bind)} or not {bind(holds_tensors)}({expression}))")
-            elif not holds_tensors(member):
-                guards.append(f"not {bind(holds_tensors)}({expression})")
-        return guards
+    def _hold_no_tensors(self, bind: Bind) -> Iterator[str]:
+        """Only a container, or an attribute that was set anew, needs a look inside."""
+        for name in self.keys:
+            slot = Attribute(self.thing, name)
+            found = slot.expression(bind)
+            is_empty = f"not {bind(holds_tensors)}({found})"
+            if is_value(slot.before) or type(slot.before) is FunctionType:
+                yield f"({found} is {bind(slot.before)} or {is_empty})"
+            elif not holds_tensors(slot.before):
+                yield is_empty

@@ -35,10 +35,17 @@ def same_value(a: Any, b: Any) -> bool:
 
 
 def still_gives(expression: str, thing: Any, bind: Bind) -> str:
+    if thing is None or type(thing) is bool:
+        return f"{expression} is {thing}"
     test = f"{expression} is {bind(thing)}"
-    if is_value(thing) and thing is not None and type(thing) is not bool:
-        return f"({test} or {bind(same_value)}({expression}, {bind(thing)}))"
-    return test
+    return f"({test} or {bind(same_value)}({expression}, {bind(thing)}))" if is_value(thing) else test
+
+
+def _put(table: dict[Any, Any], key: Any, thing: Any) -> None:
+    if thing is ABSENT:
+        del table[key]
+    else:
+        table[key] = thing
 
 
 class Slot:
@@ -67,10 +74,7 @@ class Item(Slot):
         return self.owner.get(self.key, ABSENT)
 
     def restore(self) -> None:
-        if self.before is ABSENT:
-            del self.owner[self.key]
-        else:
-            self.owner[self.key] = self.before
+        _put(self.owner, self.key, self.before)
 
     def guard(self, bind: Bind) -> str:
         if self.before is ABSENT:
@@ -97,7 +101,10 @@ class Field(Slot):
     def guard(self, bind: Bind) -> str:
         if self.before is ABSENT:
             return super().guard(bind)
-        return still_gives(f"{bind(self.owner)}.{self.key}", self.before, bind)
+        return still_gives(self.expression(bind), self.before, bind)
+
+    def expression(self, bind: Bind) -> str:
+        return f"{bind(self.owner)}.{self.key}"
 
 
 class Attribute(Field):
@@ -109,19 +116,20 @@ class Attribute(Field):
     def restore(self) -> None:
         if isinstance(self.owner, type):
             super().restore()
-        elif self.before is ABSENT:
-            del vars(self.owner)[self.key]
         else:
-            vars(self.owner)[self.key] = self.before
+            _put(vars(self.owner), self.key, self.before)
 
-    def guard(self, bind: Bind) -> str:
+    def expression(self, bind: Bind) -> str:
+        """`x.name` is much the quickest, where that finds the entry and nothing else."""
         kind, name = type(self.owner), self.key
+        is_plain = name.isidentifier() and name.isascii() and not iskeyword(name)
         if isinstance(self.owner, type):
-            return still_gives(f"{bind(vars(self.owner))}[{name!r}]", self.before, bind)
-        is_plain = name.isidentifier() and name.isascii() and not iskeyword(name) and not hasattr(kind, name)
+            is_plain &= type(self.before) is FunctionType and not any(name in vars(base) for base in kind.__mro__)
+        else:
+            is_plain &= not hasattr(kind, name)
         if is_plain and not isinstance(kind.__getattribute__, FunctionType):
-            return super().guard(bind)  # much the quickest
-        return still_gives(f"{bind(self.owner)}.__dict__[{name!r}]", self.before, bind)
+            return super().expression(bind)
+        return f"{bind(self.owner)}.__dict__[{name!r}]"
 
 
 class Contents(Slot):
@@ -204,9 +212,3 @@ class Draws(Slot):
 
     def restore(self) -> None:
         self.owner.__setstate__(pickle.loads(self.before))
-
-    def holds(self) -> bool:
-        return bool(self.read() == self.before)
-
-    def guard(self, bind: Bind) -> str:
-        return "True"

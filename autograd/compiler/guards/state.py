@@ -5,6 +5,7 @@ The guards fail closed: if code starts that the walk did not lead to, and is not
 """
 
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -131,13 +132,17 @@ class State:
 
     @property
     def guards(self) -> list[str]:
-        guards = []
+        if not self._is_settled:
+            return ["False"]
+        guards: list[str] = []
         for slot, route in self._walk.slots.values():
-            if route.traced and not (isinstance(slot.owner, type) and self._is_idle(slot.key, slot.before)):
+            is_idle = isinstance(slot.owner, type) and self._is_idle(slot.key, slot.before)
+            if route.traced and not is_idle and not isinstance(slot, Draws):
                 guards.append(slot.guard(self._bind))
         for holder in self._walk.holders:
-            guards += holder.guards(self._bind, self._is_idle) if holder.route.traced else []
-        return list(dict.fromkeys(guards)) if self._is_settled else ["False"]
+            if holder.route.traced:
+                guards += holder.guards(self._bind, self._is_idle)
+        return list(dict.fromkeys(guards))
 
     def _is_idle(self, name: Any, member: Any) -> bool:
         """Whether it is a method that never ran, and that no code looks at without calling it."""
@@ -185,12 +190,14 @@ def _is_users(frame: Any) -> bool:
 
 
 def _is_pythons_own_work(frame: FrameType | None) -> bool:
-    """Whether a frame is part of an import, a warning or a finaliser, which no result depends on."""
+    """Whether a frame is part of an import, a warning or a collection, which no result depends on."""
+    # The collector is paused, but any thread can switch it back on.
+    callbacks = [getattr(callback, "__code__", None) for callback in gc.callbacks]
     while frame is not None and frame.f_code is not State.run.__code__:
         module = package_of(frame.f_globals.get("__name__"))
         if module in ("importlib", "_frozen_importlib", "warnings", "_py_warnings", "weakref"):
             return True
-        if frame.f_code.co_name == "__del__":
+        if frame.f_code.co_name == "__del__" or frame.f_code in callbacks:
             return True
         frame = frame.f_back
     return False

@@ -4,11 +4,11 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, partial
 from threading import RLock, get_ident
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,14 @@ from ...core.mode import Hook
 from ...core.primitive import Primitive
 from .purity import home_of, is_unwatched
 
-_watches: list[tuple[int, Callable[[FrameType], None], Container[int]]] = []  # each with its thread and known code
+
+class _Watch(NamedTuple):
+    thread: int
+    on_start: Callable[[FrameType], None] | None  # None if it only keeps the collector paused
+    known: Container[int]
+
+
+_watches: list[_Watch] = []  # of all threads, as the collector and sys.monitoring each have one switch for them all
 _unwatched: dict[int, CodeType] = {}
 _lock = RLock()
 _collector_was_on = False
@@ -29,7 +36,7 @@ def _report(frame: FrameType) -> None:
         _unwatched[id(frame.f_code)] = frame.f_code
         return
     for thread, on_start, known in tuple(_watches):
-        if thread == get_ident() and id(frame.f_code) not in known:
+        if on_start and thread == get_ident() and id(frame.f_code) not in known:
             on_start(frame)
 
 
@@ -43,7 +50,7 @@ def _hook(frame: FrameType, event: str, _: Any) -> None:
         _report(frame)
 
 
-def _set_watches(watches: list[Any]) -> None:
+def _set_watches(watches: list[_Watch]) -> None:
     """The collector rests while there are any, or the finalisers of unrelated garbage would seem part of a call."""
     global _collector_was_on
     if not _watches:
@@ -54,14 +61,15 @@ def _set_watches(watches: list[Any]) -> None:
         if sys.monitoring.get_tool(_TOOL) != __name__:
             sys.monitoring.use_tool_id(_TOOL, __name__)
             sys.monitoring.register_callback(_TOOL, sys.monitoring.events.PY_START, _monitor)
-        sys.monitoring.set_events(_TOOL, sys.monitoring.events.PY_START if watches else 0)
+        is_needed = any(watch.on_start for watch in watches)
+        sys.monitoring.set_events(_TOOL, sys.monitoring.events.PY_START if is_needed else 0)
 
 
 def _after_fork() -> None:
     global _lock
     _lock = RLock()
     if _watches:
-        _set_watches([watch for watch in _watches if watch[0] == get_ident()])
+        _set_watches([watch for watch in _watches if watch.thread == get_ident()])
 
 
 if sys.platform != "win32":
@@ -69,19 +77,29 @@ if sys.platform != "win32":
 
 
 @contextmanager
-def watching(on_start: Callable[[FrameType], None], known: Container[int], trace: Any) -> Iterator[Callable[[], bool]]:
-    """Call `on_start` before any code whose id is not known. Gives a test of whether the watch is still on."""
-    watch = get_ident(), on_start, known
+def _entered(watch: _Watch) -> Iterator[None]:
     try:
         with _lock:
             _set_watches([*_watches, watch])
+        yield
+    finally:
+        with _lock:
+            _set_watches([other for other in _watches if other is not watch])
+
+
+def collector_paused() -> AbstractContextManager[None]:
+    """The collector rests until this block and all that overlap it have ended."""
+    return _entered(_Watch(get_ident(), None, ()))
+
+
+@contextmanager
+def watching(on_start: Callable[[FrameType], None], known: Container[int], trace: Any) -> Iterator[Callable[[], bool]]:
+    """Call `on_start` before any code whose id is not known. Gives a test of whether the watch is still on."""
+    with _entered(_Watch(get_ident(), on_start, known)):
         if sys.version_info >= (3, 12):
             yield lambda: True
         else:
             yield from _hooked(trace)
-    finally:
-        with _lock:
-            _set_watches([other for other in _watches if other is not watch])
 
 
 def _hooked(trace: Any) -> Iterator[Callable[[], bool]]:
