@@ -2,17 +2,19 @@
 
 from .activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, tanh
 from .convolution import Conv2d, flatten, max_pool2d
+from .evaluation import predict
 from .files import load, save
 from .history import History
 from .layers import BatchNorm, Dropout, Embedding, LayerNorm, Linear, Sequential
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss
 from .mlp import MLP
-from .module import Module, Parameter
+from .module import Module
 from .optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
+from .parameters import Parameter
 from .picture import draw_network
 from .stateless import functional_call
 from .summary import summary
-from .training import fit, predict
+from .training import fit
 
 __all__ = ["Module", "Parameter", "functional_call", "load", "save"]
 __all__ += ["MLP", "BatchNorm", "Conv2d", "Dropout", "Embedding", "LayerNorm", "Linear", "Sequential"]

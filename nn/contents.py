@@ -20,7 +20,11 @@ PLAIN = (int, float, str, type(None))
 
 
 class Holder:
-    """The side of a Module that `walk` knows."""
+    """The side of a Module that `walk` and an Inventory know."""
+
+    # What the constructor made: parameters stay so when frozen, and buffers when they gain a graph.
+    _learnt: tuple[tuple[str, Tensor], ...] = ()
+    _buffers: frozenset[str] = frozenset()
 
     def _members(self) -> Iterable[tuple[object, object]]:
         raise NotImplementedError

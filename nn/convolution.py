@@ -16,7 +16,8 @@ from autograd.extend import Value, as_operand, define, generator, value
 
 from .activations import A, Output, floats
 from .layers import Seed
-from .module import Module, Parameter
+from .module import Module
+from .parameters import Parameter
 
 Size = int | tuple[int, int]
 

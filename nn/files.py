@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from autograd import Tensor
 from autograd.extend import Scalar
 
-from .contents import distinct, find, parts
-from .module import Inventory, Module, fill
+from .contents import distinct, find, join, members, parts
+from .module import Module
 from .optim import Optimizer
-from .settings import Json, describe, pack, restore, unpack
+from .parameters import Inventory, fill
+from .settings import Json, pack, unpack
 from .snapshot import Snapshot, cell
 
 FORMAT_VERSION = 2
@@ -40,6 +42,16 @@ def _settings(optimizer: Optimizer, arrays: dict[str, np.ndarray]) -> Json:
     return pack(vars(optimizer).items(), _OPTIMIZER, arrays, weights)
 
 
+def _record(model: Module, weights: Mapping[str, Tensor], arrays: dict[str, np.ndarray]) -> Json:
+    """Each module's data, whose arrays go into `arrays`, and the description of all else but the weights."""
+    from .descriptions import describe
+
+    ids = {id(tensor) for tensor in weights.values()}
+    data = {path: pack(members(module) or (), path, arrays, ids) for path, module in find(model, Module)}
+    data_paths = [join(path, name) for path, packed in data.items() for name in packed]
+    return {"data": data, "arrays": list(arrays), **describe(model, data_paths, ids)}
+
+
 def _cells(model: Module, optimizer: Optimizer | None) -> dict[str, tuple[object, str]]:
     """The generators and Scalars of both, by key."""
     held = [] if optimizer is None else [(_OPTIMIZER + name, x) for name, x in vars(optimizer).items()]
@@ -56,9 +68,10 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     if not isinstance(model, Module):
         raise TypeError(f"save takes the model itself, then the path; got a {type(model).__name__}")
     target, weights = Path(path).resolve(), Inventory(model).complete().declared
-    settings, arrays = describe(model, {id(tensor) for tensor in weights.values()})
+    arrays: dict[str, np.ndarray] = {}
+    record = _record(model, weights, arrays)
     arrays |= {key: tensor.numpy() for key, tensor in distinct(weights.items())}
-    records = {"model": settings, "random": {key: getattr(*place) for key, place in _cells(model, optimizer).items()}}
+    records = {"model": record, "random": {key: getattr(*place) for key, place in _cells(model, optimizer).items()}}
     if optimizer is not None:
         records["optimizer"] = {"type": type(optimizer).__name__, "settings": _settings(optimizer, arrays)}
         for key, entry in _optimizer_state(model, optimizer).items():
@@ -129,11 +142,19 @@ def load(
 
 
 def _load_model(model: Module, arrays: dict[str, np.ndarray], saved: Json, weights_only: bool) -> None:
+    from .descriptions import compare
+
     inventory = Inventory(model).complete()
     not_weights = {*(saved["arrays"] if saved else ()), *(key for key in arrays if key.startswith(_OPTIMIZER))}
     fill(inventory.tensors, {key: x for key, x in arrays.items() if key not in not_weights}, inventory.declared)
-    if saved and not weights_only:
-        restore(model, saved, describe(model, {id(tensor) for tensor in inventory.declared.values()})[0], arrays)
+    if weights_only or not saved:
+        return
+    now = _record(model, inventory.declared, {})
+    compare(saved, now)
+    for path, module in find(model, Module):
+        data = saved["data"].get(path, {"training": model.training})
+        data["training"] = data["training"] and module.training  # a load never turns dropout on
+        unpack(module, data, now["data"][path], arrays)
 
 
 def _load_optimizer(model: Module, optimizer: Optimizer, arrays: dict[str, np.ndarray], saved: Json) -> None:

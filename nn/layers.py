@@ -11,7 +11,8 @@ from autograd import Tensor
 from autograd.extend import Random, Value, assign, check, define, generator, total, value
 
 from .activations import Output, floats, whole_rows
-from .module import Module, Parameter, watcher
+from .module import Module, watcher
+from .parameters import Parameter
 
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
 Layer = Callable[[Output], Output]

@@ -1,4 +1,4 @@
-"""Module and Parameter: a model is an object whose attributes hold its Tensors."""
+"""Module: a model is an object whose attributes hold its Tensors."""
 
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Mapping
@@ -9,13 +9,14 @@ from textwrap import indent
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from autograd import Tensor
-from autograd.extend import Label, assign, is_leaf, stored
+from autograd.extend import Label, is_leaf
 
-from .contents import Holder, distinct, entries, find, hidden, join, members, walk
-from .snapshot import Snapshot, attributes
+from .contents import Holder, distinct, entries, find, walk
+from .parameters import Inventory, Parameter, fill, is_learnt, not_a_parameter
+from .snapshot import attributes
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -30,38 +31,16 @@ class _HasForward(Protocol[P, R]):
     def forward(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
 
-class Parameter(Tensor):
-    """A Tensor that a model learns. `p.requires_grad = False` freezes it."""
-
-    __slots__ = ()
-
-    def __init__(
-        self, data: ArrayLike, requires_grad: bool = True, *, dtype: DTypeLike | None = None, name: str | None = None
-    ) -> None:
-        super().__init__(stored(data), requires_grad, dtype=dtype, name=name)
-
-
-def _is_learnt(item: object) -> bool:
-    return isinstance(item, Parameter) or (isinstance(item, Tensor) and item.requires_grad and is_leaf(item))
-
-
-def _not_a_parameter(path: str) -> TypeError:
-    return TypeError(
-        f"{path} is computed from a parameter or put in place of one, so it would not be trained. Wrap the values, as "
-        "in nn.Parameter(0.1 * w), or set the parameter's .data; inside grad, use nn.functional_call"
-    )
-
-
 class _DeclaresItsTensors(ABCMeta):
     def __call__(cls, *args: object, **kwargs: object) -> Any:
         module = super().__call__(*args, **kwargs)
         own = [(path, item) for path, item in walk(module, deep=False) if isinstance(item, Tensor)]
         for path, tensor in own:
             if tensor.requires_grad and not is_leaf(tensor):
-                raise _not_a_parameter(f"{cls.__name__}.{path}")
-        if learnt := tuple((path, tensor) for path, tensor in own if _is_learnt(tensor)):
+                raise not_a_parameter(f"{cls.__name__}.{path}")
+        if learnt := tuple((path, tensor) for path, tensor in own if is_learnt(tensor)):
             module._learnt = learnt
-        if buffers := frozenset(path for path, tensor in own if not _is_learnt(tensor)):
+        if buffers := frozenset(path for path, tensor in own if not is_learnt(tensor)):
             module._buffers = buffers
         for path, p in distinct(Inventory(module).parameters.items()):
             if p.name is None or isinstance(p.name, Label):  # an enclosing module knows a longer path
@@ -76,9 +55,6 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
     """
 
     training: bool
-    # What the constructor made: parameters stay so when frozen, and buffers when they gain a graph.
-    _learnt: tuple[tuple[str, Tensor], ...] = ()
-    _buffers: frozenset[str] = frozenset()
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         module = super().__new__(cls)
@@ -96,14 +72,14 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
 
     def __setattr__(self, name: str, new: Any) -> None:
         old = getattr(self, name, None)
-        if isinstance(old, Tensor) and not (new is old or new is None or _is_learnt(new)):
+        if isinstance(old, Tensor) and not (new is old or new is None or is_learnt(new)):
             is_parameter = isinstance(old, Parameter) or any(old is p for _, p in self._learnt)
             if is_parameter and [path for path, item in walk(self) if item is old] == [name]:
-                raise _not_a_parameter(f"{type(self).__name__}.{name}")
+                raise not_a_parameter(f"{type(self).__name__}.{name}")
         super().__setattr__(name, new)
         if name in dict(self._learnt):
             others = [(path, p) for path, p in self._learnt if path != name]
-            self._learnt = (*others, (name, new)) if new is old or _is_learnt(new) else tuple(others)
+            self._learnt = (*others, (name, new)) if new is old or is_learnt(new) else tuple(others)
 
     def _members(self) -> Iterable[tuple[object, object]]:
         found = attributes(self)
@@ -156,72 +132,3 @@ def _outline(item: object) -> str | None:
     if isinstance(item, Module):
         return repr(item)
     return str(item.shape) if isinstance(item, Tensor) else getattr(item, "__name__", None)
-
-
-class Inventory:
-    """A model's Tensors, each under every path that leads to it."""
-
-    def __init__(self, model: Module) -> None:
-        self.items = list(walk(model))
-        self.parameters: dict[str, Tensor] = {}
-        self.declared: dict[str, Tensor] = {}  # the parameters, and the buffers that the constructors made
-        self.tensors: dict[str, Tensor] = {}  # those, and the other Tensors that have no graph
-        learnt: dict[str, Tensor] = {}
-        buffers: set[str] = set()
-        present = {id(item) for _, item in self.items}
-        for path, item in self.items:
-            if isinstance(item, Module):
-                learnt |= {join(path, key): p for key, p in item._learnt}
-                buffers |= {join(path, key) for key in item._buffers}
-            elif isinstance(item, Tensor) and self.tensors.get(path, item) is not item:
-                raise ValueError(f"two Tensors have the path {path}, so one would not be saved; rename a key")
-            elif isinstance(item, Tensor) and (_is_learnt(item) or any(item is p for p in learnt.values())):
-                self.parameters[path] = self.declared[path] = self.tensors[path] = item
-            elif path in learnt and id(learnt[path]) not in present:
-                raise _not_a_parameter(path)
-            elif isinstance(item, Tensor) and path in buffers:
-                self.declared[path] = self.tensors[path] = item
-            elif isinstance(item, Tensor) and is_leaf(item):
-                self.tensors[path] = item
-
-    def complete(self) -> Self:
-        """Raise if the model holds a parameter where no path leads."""
-        known = {id(item) for _, item in self.items}
-        for path, item in self.items:
-            is_opaque = not isinstance(item, Tensor) and members(item) is None
-            if is_opaque and any(_is_learnt(x) and x.requires_grad for x in hidden(item, known)):
-                raise TypeError(
-                    f"the {type(item).__name__} at {path} holds a parameter that would be neither trained nor saved. "
-                    "Keep it in an attribute, a list or a dict too; or, if it is not this model's, freeze it"
-                )
-        return self
-
-
-def fill(tensors: Mapping[str, Tensor], state: Mapping[str, ArrayLike], needed: Iterable[str]) -> None:
-    """Set all Tensors from their entries, or none. Tied weights may use any of their paths."""
-    given = {id(tensors[path]) for path in state if path in tensors}
-    missing = [path for path in needed if id(tensors[path]) not in given]
-    unexpected = [path for path in state if path not in tensors]
-    if missing or unexpected:
-        raise ValueError(
-            f"the state does not fit the model: it lacks {missing or 'nothing'}, "
-            f"and the model has no place for {unexpected or 'nothing else'}. Build the model as it was saved"
-        )
-    arrays: dict[int, np.ndarray] = {}
-    with Snapshot(tensors.values()):
-        for path, entry in state.items():
-            array = _conform(path, np.asarray(stored(entry)), tensors[path])
-            if not np.array_equal(arrays.setdefault(id(tensors[path]), array), array, equal_nan=True):
-                raise ValueError(f"{path} is tied to another weight in the model, and differs from it in the state")
-            assign(tensors[path], array)
-
-
-def _conform(path: str, array: np.ndarray, tensor: Tensor) -> np.ndarray:
-    """A copy of a saved array in the dtype of the Tensor that it is for."""
-    if array.shape != tensor.shape:
-        raise ValueError(f"{path} has shape {array.shape} in the state, and {tensor.shape} in the model")
-    with np.errstate(over="ignore"):
-        cast = array.astype(tensor.dtype, order="C", casting="same_kind")
-    if np.any(np.isinf(cast) != np.isinf(array) if cast.dtype.kind == "f" else cast != array):
-        raise ValueError(f"{path} holds numbers too large for the model's {cast.dtype}; build it in {array.dtype}")
-    return cast

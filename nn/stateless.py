@@ -13,7 +13,8 @@ from autograd.extend import leaves_of
 
 from .activations import Output
 from .contents import entries, members
-from .module import Inventory, Module
+from .module import Module
+from .parameters import Inventory
 from .snapshot import attributes
 
 

@@ -1,25 +1,25 @@
-"""`fit` and `predict`: a ready-made training loop, and its model's outputs."""
+"""`fit`: a ready-made training loop."""
 
 import sys
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from autograd import TraceError, jit, no_grad
+from autograd import TraceError, jit
 from autograd.extend import Value, check, value
 
 from .activations import Output
-from .contents import find, parts
-from .data import Table, check_classes, check_columns, dataset, numbers
+from .contents import parts
+from .data import Table, check_classes, check_columns, dataset
+from .evaluation import predict, validate
 from .history import History
 from .layers import Seed
-from .losses import Loss, binary_cross_entropy_with_logits, cross_entropy, is_loss, shaped
+from .losses import Loss, cross_entropy, shaped
 from .module import Module
 from .optim import Adam, Optimizer
 from .snapshot import Snapshot
 
 STEPS_TO_REPAY_COMPILING = 500  # no clock decides it, so a seeded run can be repeated
-_EVALUATION_ROWS = 1024  # at a time, so that evaluation needs no more memory than this many rows do
 _GATHERED_BYTES = 2**17  # of shuffled rows at a time: few enough to stay in the cache
 
 
@@ -80,7 +80,7 @@ def fit(
                 if validation is not None or on_epoch is not None:
                     model.eval()
                 if validation is not None:
-                    _validate(model, loss, *validation, history)
+                    validate(model, loss, *validation, history)
                 if patience and history.val_loss[-1] < (np.inf if best is None else history.val_loss[best_epoch]):
                     best, best_epoch = Snapshot([*parts(model), *opt._changing()]), epoch
                 if not bar.disable:
@@ -177,47 +177,3 @@ class _Trainer:
 
 def _diverged(cost: np.ndarray) -> str:
     return f"the loss became {cost}, so training stopped. Lower the learning rate, or scale the data"
-
-
-def _chunks(model: Module, x: np.ndarray) -> list[Output]:
-    with no_grad():
-        return [model(x[start : start + _EVALUATION_ROWS].copy()) for start in range(0, len(x), _EVALUATION_ROWS)]
-
-
-def _joined(chunks: list[Output]) -> Output:
-    """The chunks' rows as one array, or as a tuple or a dict of arrays."""
-    first = chunks[0]
-    if isinstance(first, dict):
-        return {key: _joined([chunk[key] for chunk in chunks]) for key in first}
-    if isinstance(first, (tuple, list)):
-        return getattr(first, "_make", type(first))([_joined(list(part)) for part in zip(*chunks, strict=True)])
-    return np.array(value(first)) if len(chunks) == 1 else np.concatenate([value(chunk) for chunk in chunks])
-
-
-def predict(model: Module, x: Table) -> Output:
-    """The outputs for the rows of `x` as an ndarray, computed in eval mode and with no graph. The mode is put back."""
-    parameters = model.parameters()
-    x = numbers(x, "x", parameters[0].dtype if parameters else None)
-    modes = [(module, module.training) for _, module in find(model, Module)]
-    try:
-        return _joined(_chunks(model.eval(), x))
-    finally:
-        for module, mode in modes:
-            module.training = mode
-
-
-@no_grad()
-def _validate(model: Module, loss: Loss, x: np.ndarray, y: np.ndarray, history: History) -> None:
-    chunks = _chunks(model, x)
-    if not hasattr(chunks[0], "shape"):  # such as a tuple, whose parts need not have rows
-        targets = np.split(y, range(_EVALUATION_ROWS, len(y), _EVALUATION_ROWS))
-        history.val_loss.append(sum(float(loss(c, t)) * len(t) for c, t in zip(chunks, targets, strict=True)) / len(y))
-        return
-    output = np.concatenate(chunks)
-    y, logits = shaped(y, output, loss), value(output)
-    history.val_loss.append(float(loss(output, y)))
-    if is_loss(loss, binary_cross_entropy_with_logits):
-        history.val_accuracy.append(float(np.mean((logits > 0) == (y > 0.5))))
-    elif is_loss(loss, cross_entropy) or (y.shape == logits.shape[:-1] and y.dtype.kind != "f"):
-        labels = y.argmax(-1) if y.shape == logits.shape else y
-        history.val_accuracy.append(float(np.mean(logits.argmax(-1) == labels)))

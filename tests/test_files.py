@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import runpy
+import subprocess
+import sys
 from collections import Counter, deque
 from dataclasses import make_dataclass
 from functools import partial
@@ -160,6 +162,10 @@ def _times(k):
     return lambda x: k * x
 
 
+def _after(f):
+    return lambda x: 2 * f(x)
+
+
 def _frozen(seed):
     layer = nn.Linear(2, 2, False, rng=seed)
     layer.weight.requires_grad = False
@@ -175,6 +181,10 @@ def _frozen(seed):
         (lambda: [Twice()], lambda: [nn.Sequential()]),
         (lambda: [partial(nn.softmax, axis=0)], lambda: [partial(nn.softmax, axis=1)]),
         (lambda: [lambda x: np.sin(x)], lambda: [lambda x: np.cos(x)]),
+        (lambda: [lambda x: x * 2], lambda: [lambda x: x * 3]),
+        (lambda: [lambda x: x + 1.0], lambda: [lambda x: x - 1.0]),
+        (lambda: [_after(np.sin)], lambda: [_after(np.cos)]),
+        (lambda: [type("A", (Twice,), {"k": 1})()], lambda: [type("B", (Twice,), {"k": 2})()]),
         (lambda: [_times(2)], lambda: [_times(3)]),
         (lambda: [Scaler(1.0)], lambda: [Scaler(2.0)]),
         (lambda: [Scaler(np.zeros(2))], lambda: [Scaler(np.ones(2))]),
@@ -195,6 +205,48 @@ def test_a_model_with_other_code_is_refused(path, saved, other):
     assert_equal(different.state_dict(), before)
     nn.load(different, path, weights_only=True)
     assert_equal(different.state_dict(), same.state_dict())
+
+
+SCRIPT = """
+import logging, nn
+
+class Swish(nn.Module):
+    def forward(self, x):
+        return x * nn.sigmoid(x)
+
+class Net(nn.Sequential):
+    def __init__(self, seed):
+        super().__init__(nn.Linear(3, 2, rng=seed), Swish(), lambda x: nn.relu(x) * 2, halve)
+        self.log = logging.getLogger(__name__)
+
+    def forward(self, x):
+        return super().forward(x) + 1
+
+def halve(x):
+    return x / 2
+"""
+
+
+def test_a_model_from_another_script_loads_whatever_its_code_is_called(path):
+    subprocess.run([sys.executable, "-c", f"{SCRIPT}\nnn.save(Net(0), {str(path)!r})"], check=True)
+    module = {"__name__": "models", "nn": nn}
+    renamed = SCRIPT.replace("Swish", "SiLU").replace("Net", "Model").replace("halve", "half")
+    exec(renamed.replace("logging, nn", "logging"), module)  # as in a notebook, where another cell imports
+    model = module["Model"](1)
+    nn.load(model, path)
+    assert_equal(model(X).numpy(), module["Model"](0)(X).numpy())
+
+
+@pytest.mark.parametrize("mode", [False, True])
+def test_a_loop_of_ones_own_goes_on_after_fit_as_if_there_were_no_file(path, mode):
+    model, resumed = (nn.MLP([3, 5, 2], dropout=0.3, rng=seed) for seed in (0, 1))
+    opt, resumed_opt = nn.Adam(model.parameters()), nn.Adam(resumed.parameters())
+    nn.fit(model, X, FIXTURES.Y, optimizer=opt, progress=False)
+    nn.save(model, path, opt)
+    nn.load(resumed, path, resumed_opt)
+    for net, optimizer in ((model, opt), (resumed, resumed_opt)):
+        train(net.train() if mode else net, optimizer, 3)
+    assert_equal(resumed.state_dict(), model.state_dict())
 
 
 @pytest.mark.parametrize("dropouts", [(0.5, 0.5), (0.5, 0), (0, 0.5)])

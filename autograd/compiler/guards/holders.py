@@ -6,7 +6,6 @@ from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespac
 from typing import Any, NamedTuple
 
 from ...core.caller import package_of
-from ...core.tensor import Tensor
 from ...transforms.tree import leaves
 from .mentions import Mentions, Name
 from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users
@@ -50,7 +49,7 @@ class Holder:
         self.is_users = is_users(home)
         self.is_sealed = is_engine(home) or (self.is_scope and not self.is_users)  # its insides are a library's own
         self.inherits_unread_code = not self.is_module and has_library_base(kind)
-        is_model = any(base.__module__ == "nn.module" for base in kind.__mro__) and not isinstance(thing, Tensor)
+        is_model = any(base.__module__ == "nn.module" for base in kind.__mro__)
         self.may_hold_parameters = not self.is_sealed and (is_model or is_record(thing))
         self.pending: dict[str, type[Slot]] = dict.fromkeys(keys, Attribute)  # the attributes not yet fully followed
         for base in type(thing).__mro__:
