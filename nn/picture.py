@@ -16,7 +16,7 @@ from .contents import find
 from .layers import Linear
 from .losses import Loss, binary_cross_entropy_with_logits, cross_entropy, is_loss
 from .module import Module
-from .summary import Call, Pass, observe
+from .observation import Call, Pass, observe
 
 if TYPE_CHECKING:
     import graphviz

@@ -1,6 +1,7 @@
 """What a function cannot read or write costs no refusal, no new program and no memory."""
 
 import argparse
+import cProfile
 import dataclasses
 import functools
 import gc
@@ -195,3 +196,15 @@ def test_a_step_that_searches_its_model_sees_new_parameters_and_no_counters():
     assert f().item() == 7
     model.new = nn.Parameter(8.0)
     assert f().item() == 15
+
+
+def test_a_models_zero_grad_costs_a_compiled_step_no_more_calls_than_an_optimisers():
+    model = nn.Sequential(nn.Conv2d(1, 2, 1), np.tanh, nn.flatten, nn.MLP([2, 3, 2], dropout=0.1))
+    opt, counts = nn.SGD(model.parameters(), 0.1), []
+    for owner in (model, opt):
+        f = jit(lambda owner=owner: owner.zero_grad(), "numpy")
+        f()
+        with cProfile.Profile() as profile:
+            f()
+        counts.append(sum(entry.callcount for entry in profile.getstats() if not isinstance(entry.code, str)))
+    assert counts[0] == counts[1]

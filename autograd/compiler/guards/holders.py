@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from ...core.caller import package_of
 from ...transforms.tree import leaves
 from .mentions import Mentions, Name
-from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users
-from .slots import Attribute, Bind, Field, Slot, is_value
+from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users, stays_without_tensors
+from .slots import Attribute, Bind, Field, Slot
 
 _SPECIAL_METHODS = {name for name in (*dir(int), *dir(list), "__call__", "__getattr__") if name.startswith("__")}
 _NAMES_TESTED_SINGLY = 2  # for more, one test of them all is quicker
@@ -132,12 +132,12 @@ class Holder:
         return [f"{name!r} not in {stored}" for name in absent]
 
     def _hold_no_tensors(self, bind: Bind) -> Iterator[str]:
-        """Only a container, or an attribute that was set anew, needs a look inside."""
+        """Only what can be filled, or has been replaced, needs a look inside."""
         for name in self.keys:
             slot = Attribute(self.thing, name)
             found = slot.expression(bind)
             is_empty = f"not {bind(holds_tensors)}({found})"
-            if is_value(slot.before) or type(slot.before) is FunctionType:
+            if stays_without_tensors(slot.before):
                 yield f"({found} is {bind(slot.before)} or {is_empty})"
             elif not holds_tensors(slot.before):
                 yield is_empty

@@ -115,3 +115,10 @@ def holds_tensors(thing: Any, depth: int = 8) -> bool:
         items = thing.values() if isinstance(thing, dict) else thing
         return not depth or any(holds_tensors(x, depth - 1) for x in items if type(x) is not float)
     return any(package_of(base.__module__) in OUR_PACKAGES for base in type(thing).__mro__)
+
+
+def stays_without_tensors(thing: Any) -> bool:
+    """Whether that search finds nothing here now, and never will."""
+    if type(thing) is tuple:
+        return all(map(stays_without_tensors, thing))
+    return not (is_record(thing) or isinstance(thing, CONTAINERS) or holds_tensors(thing))
