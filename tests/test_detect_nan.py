@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, detect_nan, grad, no_grad, primitive, vmap
+from autograd import Tensor, detect_nan, grad, jacobian, no_grad, primitive, vmap
 
 
 def test_forward(maybe_jit):
@@ -165,8 +165,10 @@ def test_complex_numbers():
             np.log(z)
 
 
-def test_gradients_under_vmap():
+@pytest.mark.parametrize("slopes", [lambda f: vmap(grad(f)), lambda f: lambda x: jacobian(f)(x).diagonal()])
+def test_batched_gradients_are_judged_rule_by_rule(slopes):
+    x = np.array([4.0, 0.0] * 4)
     with detect_nan():
-        assert vmap(grad(np.sqrt))(np.array([4.0, 1.0])).tolist() == [0.25, 0.5]
-        with pytest.raises(FloatingPointError, match=r"made inf at index \[1\]"):
-            vmap(grad(np.sqrt))(np.array([4.0, 0.0]))
+        assert slopes(lambda x: np.where(x > 0, np.sqrt(x), 3 * x))(x).tolist() == [0.25, 3] * 4
+        with pytest.raises(FloatingPointError, match=r"backward pass of sqrt.*made inf"):
+            slopes(np.sqrt)(x)

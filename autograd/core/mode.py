@@ -30,6 +30,10 @@ class Hook:
 
     outer: Hook | None = None
 
+    def needs_values(self) -> bool:
+        """Whether it must see each rule run on real numbers, so that rows are not to be batched."""
+        return self.outer is not None and self.outer.needs_values()
+
     def stand_in(self, tensor: H) -> H:
         """The Tensor to work on in place of this one."""
         return tensor if self.outer is None else self.outer.stand_in(tensor)
@@ -97,6 +101,9 @@ class Mode:
             if block.hook is not None:
                 block.hook.outer, self.hook = self.hook, block.hook
                 self.trace = block.hook if isinstance(block.hook, Tracer) else self.trace
+
+    def is_watched(self) -> bool:
+        return self.trace is None and self.hook is not None and self.hook.needs_values()
 
 
 _DEFAULT = Mode()

@@ -29,6 +29,9 @@ class Watch(Hook):
         self._bad_shares: dict[int, list[Value]] = {}  # for each Node that a sweep has reached, those not finite
         self._depth = 0  # the ops inside a rule or a fused op are judged by its result
 
+    def needs_values(self) -> bool:
+        return True
+
     @contextmanager
     def _inside(self) -> Iterator[None]:
         self._depth += 1
@@ -64,7 +67,7 @@ class Watch(Hook):
         super().updating(leaf, value)
 
     def pull(self, pull: Pull, node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
-        if current().trace:  # as in vmap, whose program is watched when it runs
+        if current().trace:  # as in explain, which has no numbers to look at
             return super().pull(pull, node, g)
         position, total = self._positions.get(node.order), partial(_total, g)
 

@@ -69,7 +69,8 @@ def _block(pullback: Pullback, k: int, record: bool) -> list[Value]:
     Another row's NaN must not get in, which takes masks. They cost as much again, so it tries without them first.
     """
     trace = current().trace
-    if pullback.outputs[k].out.size > 1 and not record and (trace is None or trace.can_start_again):
+    may_retry = not current().is_watched() if trace is None else trace.can_start_again
+    if pullback.outputs[k].out.size > 1 and not record and may_retry:
         with np.errstate(invalid="ignore"):
             blocks = _rows(pullback, k, record, masked=False)
         has_nan = np.isnan(sum((block.sum() for block in blocks), np.float32(0)))
@@ -93,7 +94,7 @@ def _rows(pullback: Pullback, k: int, record: bool, masked: bool) -> list[Value]
         return np.eye(count, output.size, start, output.dtype).reshape(count, *output.shape)
 
     recording, chunks = None, []
-    if output.size > _SWEEPS_UP_TO:
+    if output.size > _SWEEPS_UP_TO and not current().is_watched():
         with suppress(TraceError, TypeError):  # a user's rule may need real values
             recording = Recording(row, [Example(basis(0, 1)[0], False, False)], "take this Jacobian")
     if recording is None:

@@ -27,6 +27,9 @@ def map_rows(f: Callable[..., Any], args: Sequence[Any], axes: Sequence[int | No
         shapes.append(tree_map(lambda y: y is None, result))
         return [y for y in leaves(result) if y is not None]
 
+    if count and current().is_watched():  # by detect_nan, which judges whole rules
+        columns = zip(*(flat(*(x[i].copy() for x in batches)) for i in range(count)), strict=True)
+        return tree_map(lambda is_none: None if is_none else np.stack(next(columns)), shapes[0])
     examples = [Example.of(x) for x in batches]
     users = (
         f,
