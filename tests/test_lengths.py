@@ -5,7 +5,7 @@ import pytest
 from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from autograd import grad, hessian, jit, jvp
+from autograd import grad, hessian, jacobian, jit, jvp
 
 SCALES = np.array([0.5, 2.0, 3.0])
 
@@ -29,6 +29,7 @@ def of(length, f):
 SMOOTH = {
     "abs**2": (lambda x: abs(x) ** 2, squares),
     "square": (lambda x: np.square(np.fabs(x)), squares),
+    "array powers": (lambda x: abs(x) ** np.array([2.0, 4, 2]), lambda x: x ** np.array([2, 4, 2])),
     "a * a": (of(abs, lambda a: a * a), squares),
     "0.5 * a * a": (of(abs, lambda a: 0.5 * a * a), lambda x: squares(x) / 2),
     "a @ a": (of(abs, lambda a: a @ a), squares),
@@ -63,7 +64,7 @@ def derivatives(f, orders):
     found = [scalar]
     for n in range(orders):
         found.append(grad(scalar))
-        scalar = lambda x, g=found[-1], n=n: g(x) @ np.roll(SCALES, n)  # noqa: E731
+        scalar = lambda x, g=found[-1], n=n: g(x) @ np.roll(SCALES, n)[: len(x)]  # noqa: E731
     return lambda x: np.concatenate([np.ravel(g(x)) for g in found])
 
 
@@ -105,11 +106,16 @@ def test_a_second_derivative_is_right_or_nan(f, right):
     assert np.isnan(second) or second == pytest.approx(right)
 
 
+def test_a_curvature_that_is_unknown_stays_so_in_mixed_derivatives():
+    third = jacobian(hessian(lambda x: np.cos(abs(x[0])) * x[1]))(np.zeros(2))
+    assert np.isnan([third[0, 0, 1], third[0, 1, 0], third[1, 0, 0]]).all()
+
+
 def test_true_kinks():
     zeros = np.zeros(2)
     assert_array_equal(hessian(lambda x: (abs(x) + abs(x) ** 2).sum())(zeros), 2 * np.eye(2))
     assert np.isnan(np.diag(hessian(norm)(zeros))).all()
-    for f in (norm, lambda x: np.exp(abs(x)).sum(), lambda x: np.hypot(*x), np.std):
+    for f in (norm, lambda x: norm(x, 3), lambda x: np.exp(abs(x)).sum(), lambda x: np.hypot(*x), np.std):
         assert jvp(f, (zeros,), (np.array([1.0, 3]),))[1] == 0
 
 
@@ -120,3 +126,31 @@ def test_a_distance_that_stays_at_zero_needs_no_curvature():
 
     r = 5 / 2
     assert hessian(matern)(2.0, np.array([[0, 0], [3.0, 4]])) == pytest.approx(r**2 * (r - 3) * np.exp(-r) / 2)
+
+
+STEPS = [
+    *(np.add, np.subtract, np.multiply, np.multiply, lambda u, v: u / (2 + v * v), lambda u, v: u[::-1] * v[0]),
+    *(lambda u, v: u**2, lambda u, v: u**3, lambda u, v: np.cos(u), lambda u, v: u + v.sum(), lambda u, v: u - 0.7),
+    *(lambda u, v: np.minimum(u, 0.37), lambda u, v: np.where([True, False], u, v), lambda u, v: u[[0, 0]]),
+]
+
+
+def test_random_functions_of_a_length_are_right_or_nan_wherever_they_are_smooth():
+    """With |x| replaced by x or by -x, a function has no kink. It is smooth where all such choices agree."""
+    rng, answered = np.random.default_rng(0), 0
+    for _ in range(100):
+        plan = [(rng.choice(STEPS), *rng.integers(max(k - 1, 0), k + 2, 2)) for k in range(rng.integers(1, 6))]
+
+        def f(x, length, plan=plan):
+            values = [x, length(x)]
+            for step, i, j in plan:
+                values.append(step(values[i], values[j]))
+            return values[-1] * SCALES[:2]
+
+        signs = [[1, 1], [1, -1], [-1, 1], [-1, -1]]
+        sides = [derivatives(lambda x, s=s: f(x, lambda x: x * s), 3)(np.zeros(2)) for s in signs]
+        if np.allclose(sides, sides[0]):
+            found = derivatives(lambda x: f(x, abs), 3)(np.zeros(2))
+            assert (np.isnan(found) | np.isclose(found, sides[0])).all()
+            answered += np.isfinite(found).all()
+    assert answered > 20

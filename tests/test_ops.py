@@ -22,7 +22,7 @@ PRIMITIVES = {
     for op in gc.get_objects()
     if issubclass(type(op), Primitive) and not op.custom and op.name not in ("lost graph", "outside", "deep copy")
     if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
-    if op.name not in ("item", "expect", "float", "scan", "unknown")
+    if op.name not in ("item", "expect", "float", "scan", "unknown", "slopeless")
 }
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=list(SAMPLES))
 COMPILED = {name: sample for name, sample in SAMPLES.items() if sample.compiles}

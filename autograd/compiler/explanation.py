@@ -4,7 +4,6 @@ import ast
 import inspect
 import sys
 from collections.abc import Callable
-from types import ModuleType
 
 import numpy as np
 
@@ -203,8 +202,9 @@ class Explanation(Writer):
         used = _names(functions)
         functions[:0] = [f"def {name}{text}" for text, name in self.trace.helpers.items() if name in used]
         used |= _names(functions[:-1])
-        functions[:0] = [_helper_source(function) for name, function in HELPERS.items() if name in used]
-        return "\n\n\n".join(["\n\n".join(["import numpy as np", *self.constants]), *functions]) + "\n"
+        functions[:0] = [_helper_source(f) for name, f in HELPERS.items() if name in used and callable(f)]
+        imports = "import numpy as np\nimport scipy" if "scipy" in used else "import numpy as np"
+        return "\n\n\n".join(["\n\n".join([imports, *self.constants]), *functions]) + "\n"
 
 
 def _names(sources: list[str]) -> set[str]:
@@ -218,10 +218,8 @@ def _plain(key: object) -> str:
     return repr(key)
 
 
-def _helper_source(function: Callable[..., object] | ModuleType) -> str:
+def _helper_source(function: Callable[..., object]) -> str:
     """Without the decorator and the annotations, which name things of ours."""
-    if inspect.ismodule(function):
-        return f"import {function.__name__}"
     definition = ast.parse(inspect.getsource(function)).body[0]
     assert isinstance(definition, ast.FunctionDef)
     definition.decorator_list, definition.returns = [], None

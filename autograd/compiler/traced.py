@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.arrays import NUMBERS, as_operand
+from ..core.caller import scipy_caller
 from ..core.dispatch import USE_OUR_NUMPY, Operand, Value
 from ..core.handle import value_of
 from ..core.mode import current
@@ -71,7 +72,8 @@ class Traced(Operand):
             "Write `import autograd.numpy as np`, or drop np.asarray and np.array; "
             "to index a captured array X, write Tensor(X)[rows], made once outside"
         )
-        values = np.array(self._leave("NumPy asked for the values of an array that varies", cure), dtype)
+        what = f"{scipy_caller() or 'NumPy'} asked for the values of an array that varies"
+        values = np.array(self._leave(what, cure), dtype)
         values.setflags(write=bool(copy) or values.dtype != self.dtype)  # a write meant for this array would be lost
         return values
 

@@ -11,6 +11,7 @@ from . import (
     index,
     lengths,
     linalg,
+    linalg_composed,
     linalg_spectra,
     moving,
     products,

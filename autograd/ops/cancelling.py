@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arrays import positions
 from ..core.broadcasting import stretched_axes
-from ..core.dispatch import FUNCTIONS, Operand, Shape, Value
+from ..core.dispatch import FUNCTIONS, Shape, Value
 from ..core.graph import Node, chain_rule
 from ..core.handle import node_of, value_of
 from ..core.masks import summed
@@ -20,6 +20,7 @@ from .elementwise import WHERE
 _ADD, _SUBTRACT, _NEGATIVE, _MULTIPLY, _DIVIDE, _POWER, _MINIMUM, _MAXIMUM = (
     FUNCTIONS[f] for f in (np.add, np.subtract, np.negative, np.multiply, np.divide, np.power, np.minimum, np.maximum)
 )
+_NONLINEAR = (_MULTIPLY, _DIVIDE, _POWER, _MINIMUM, _MAXIMUM)
 _DEEPEST = 30  # ops between the gradient and the length
 _UNKNOWN = 2.0**60  # the grade of a rest that may depend on a kink. One that cannot has 1 or a few, and no rest has 0.
 
@@ -46,7 +47,7 @@ def cancelled(g: Tensor, length: Tensor) -> tuple[Value | None, Value]:
             return _Split(is_own.astype(length.dtype), _UNKNOWN * (~is_own & (node.out == 0)))
         if node.order < target.order or not node.edges:
             return _Split(None, 1.0)
-        if depth > _DEEPEST or not _is_arithmetic(node):
+        if depth > _DEEPEST or not (node.op in _NONLINEAR or _is_linear(node.op)):
             return _Split(None, _UNKNOWN)
         if (node, id(tags)) not in known:
             operands, parts = list[Any](node.values), [_Split(None, 1.0 * (x != 0)) for x in node.values]
@@ -62,12 +63,6 @@ def cancelled(g: Tensor, length: Tensor) -> tuple[Value | None, Value]:
 
 def _is_linear(op: Any) -> bool:
     return op in (_ADD, _SUBTRACT, _NEGATIVE, WHERE) or op.kind == "moves"
-
-
-def _is_arithmetic(node: Node) -> bool:
-    if node.op is _POWER:
-        return not isinstance(n := node.values[1], Operand) and isinstance(n, int | float) and n >= 1
-    return node.op in (_MULTIPLY, _DIVIDE, _MINIMUM, _MAXIMUM) or _is_linear(node.op)
 
 
 def _passed_down(node: Node, tags: Value) -> list[Value]:
@@ -93,8 +88,10 @@ def _combined(node: Node, operands: list[Any], parts: list[_Split]) -> _Split:
         k, grade = _linear(WHERE, [value_of(x < y if node.op is _MINIMUM else x > y), x, y], [of_x, of_x, of_y])
         return _Split(k, grade + _UNKNOWN * value_of(x == y))
     if node.op is _POWER:
-        y, of_y = x ** (y - 1), _Split(None, of_x.grade_of_all() + 1)
-    elif node.op is _DIVIDE:
+        n, grade = value_of(y), of_x.grade_of_all() + of_y.grade_of_all()
+        k = None if of_x.k is None else of_x.k * (n >= 1) * x ** np.maximum(y - 1, 0)
+        return _Split(k, np.where(n == 0, 1, np.where((n >= 1) & (of_x.grade == 0), 0, grade + 1)))
+    if node.op is _DIVIDE:
         y, of_y = 1 / y, _Split(None, of_y.grade_of_all() + 1)
     is_zero = np.equal(of_x.grade, 0) | np.equal(of_y.grade, 0)
     if of_x.k is not None and of_y.k is not None:

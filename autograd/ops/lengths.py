@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.dispatch import Operand, Shape, Value
 from ..core.handle import node_of, value_of
+from ..core.parts import selected
 from ..core.primitive import Primitive
 from ..core.registry import define, implements
 from ..core.tensor import Tensor
@@ -14,11 +15,18 @@ from .cancelling import cancelled
 from .common import axes_of, only, ufunc
 from .elementwise import clip
 
-# For an x that is 0 wherever the mask is set: 0, with derivatives that are NaN there in any direction that moves x.
+# k · x where the mask is set, for an unknown k that may depend on all that `cause` does. It is known where x is 0.
 UNKNOWN: Primitive = define(
     "unknown",
-    lambda x, mask: np.where(mask & (x != 0), x * np.nan, 0),
-    lambda g, out, x, mask: UNKNOWN(g, mask),
+    lambda x, cause, mask: np.where(mask & (x != 0), x * np.nan, 0),
+    lambda g, out, x, cause, mask: UNKNOWN(g, cause, mask),
+    lambda g, out, x, cause, mask: selected(cause, mask, g * (out + _slopeless(x, mask))),
+    kind="elementwise",
+)
+_slopeless = define(
+    "slopeless",
+    lambda x, mask: np.zeros_like(x),
+    lambda g, out, x, mask: np.where(mask, g * np.nan, 0),
     kind="elementwise",
 )
 
@@ -33,7 +41,7 @@ def _mended(share: Value, g: Any, length: Any, x: Any, axis: Shape = (), count: 
     k, is_unknown = cancelled(g, length)
     if cone:  # whose tip has no finite curvature
         is_unknown = is_unknown | (value_of(g) != 0)
-    mended = UNKNOWN(x, _beside(x, at_kink & is_unknown, axis))
+    mended = UNKNOWN(x, _beside(x, g, axis), _beside(x, at_kink & is_unknown, axis))
     if k is not None:
         mended = mended + _beside(x, np.broadcast_to(k / count, length.shape), axis) * x.conj()
     return np.where(_beside(x, at_kink, axis), mended, share)
@@ -110,10 +118,9 @@ def vector_norm(x: Value, *, axis: Any = None, keepdims: bool = False, ord: Any 
         return size.max(axes, keepdims=keepdims) if ord > 0 else size.min(axes, keepdims=keepdims)
     if ord in (0, 1):
         return (size if ord else size != 0).sum(axes, size.dtype, keepdims=keepdims)
-    total = (size**ord).sum(axes, keepdims=True)
-    tip = (x * UNKNOWN(x, total == 0)).real.sum(axes, keepdims=True)  # flat, with no second derivative
-    result = np.where(total == 0, tip, _divisor(total) ** (1 / ord))
-    return result if keepdims else result.squeeze(axes)[()]
+    total = (size**ord).sum(axes, keepdims=keepdims)
+    tip = np.tanh(LENGTH(x, axis=axes, keepdims=bool(keepdims)))  # a cone that no square will cancel
+    return np.where(total == 0, tip - value_of(tip), _divisor(total) ** (1 / ord))[()]
 
 
 implements(np.linalg.matrix_norm)(lambda x, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))

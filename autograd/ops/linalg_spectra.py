@@ -184,7 +184,7 @@ def _paired(u: Value, v: Value, a: Value) -> Value:
 
 
 @implements(np.linalg.eigh)
-def _(a: Value, UPLO: str = "L") -> EighResult:
+def _numpys_eigh(a: Value, UPLO: str = "L") -> EighResult:
     return eigh(a, UPLO, _numpy_eigh)
 
 
@@ -230,21 +230,3 @@ def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": np.linalg.eigh(a, UPLO).eigenvalues)
 implements(np.linalg.eigvals)(lambda a: eig(a).eigenvalues)
 implements(np.linalg.svdvals)(lambda x: svd(x, compute_uv=False))
-
-
-@implements(np.linalg.cond)
-def cond(x: Value, p: Any = None) -> Any:
-    if p not in (None, 2, -2):
-        return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
-    s = np.linalg.svdvals(x)
-    with np.errstate(all="ignore"):
-        ratio = np.where(s[..., 0] == 0, np.inf, s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1])
-    return ratio[()]
-
-
-@implements(np.linalg.matrix_rank)
-def matrix_rank(A: Value, tol: Any = None, *, rtol: Any = None) -> Value:
-    s = np.linalg.svdvals(np.atleast_2d(value_of(A)))
-    if tol is None:
-        tol = s[..., 0] * (max(A.shape[-2:], default=1) * np.finfo(s.dtype).eps if rtol is None else rtol)
-    return (s > np.expand_dims(tol, -1)).sum(-1)

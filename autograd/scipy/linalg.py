@@ -48,8 +48,8 @@ _eigh = matrix_op(  # whose vectors have other signs than NumPy's
 
 
 def _hermitian(a: Value, lower: bool) -> Value:
-    half = np.tril(a, -1) if lower else np.triu(a, 1)
-    return half + half.mT.conj() + np.where(np.eye(a.shape[-1], dtype=bool), a.real, 0)
+    is_read = np.tri(a.shape[-1], dtype=bool) == bool(lower)
+    return np.where(np.eye(a.shape[-1], dtype=bool), a.real, np.where(is_read, a, a.mT.conj()))
 
 
 @_extend

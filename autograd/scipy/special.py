@@ -54,7 +54,7 @@ def log_softmax(x: Value, axis: Any = None) -> Value:
 
 @_extend
 def polygamma(n: Any, x: Value) -> Value:
-    return POLYGAMMA(value_of(n), x)
+    return POLYGAMMA(np.asarray(n), x)
 
 
 @_extend

@@ -50,4 +50,4 @@ sample(lambda a: ([linalg.cond(a, p) for p in (None, -2, 1, "fro")], linalg.matr
 sample(lambda a: linalg.tensorinv(a.reshape(4, 2, 2), 1), dominant(4, 4))
 sample(lambda a, b: linalg.tensorsolve(a.reshape(4, 2, 2), b), dominant(4, 4), real(4))
 sample(lambda x: (linalg.diagonal(x, offset=1), linalg.trace(x), linalg.tensordot(x, x.T, axes=1)), T)
-sample(lambda a, v: (linalg.outer(v, v), linalg.vecdot(a, v), linalg.vecdot(a, a, axis=0)), M, V)
+sample(lambda a, v: (linalg.outer(v, v), np.vecdot(a, v), linalg.vecdot(a, a, axis=0)), M, V)

@@ -40,7 +40,8 @@ class Distribution:
     def _either(self, method: str, theirs: Formula, /, *args: Any, **kwargs: Any) -> Value:
         if has_operands(*args, *kwargs.values()) and self._formulas.keys() & {method, f"log{method}", method[3:]}:
             with np.errstate(all="ignore"):
-                return self._evaluate(method, *args, **kwargs)[()]
+                result = self._evaluate(method, *args, **kwargs)
+            return result if result.ndim else result[()]
         return theirs(*args, **kwargs)
 
     def _formula(self, method: str) -> Formula:
@@ -88,6 +89,8 @@ class Univariate(Distribution):
             return np.where(is_below, below, np.where(z >= high, above, result))
         if not self._is_discrete:
             result = result - np.log(scale) if method == "logpdf" else result / scale
+        if low == -np.inf:
+            return result
         is_outside = (z < low) | (z > high) | np.isinf(z)
         return np.where(is_outside | (z > point) if self._is_discrete else is_outside, zero, result)
 
