@@ -45,6 +45,10 @@ def test_each_way_of_importing():
 
 def test_plain_data_goes_to_scipy():
     assert stats.norm(1, 2).rvs(random_state=0) == scipy.stats.norm(1, 2).rvs(random_state=0)
+    ours, theirs = (module.multivariate_normal([0, 1], seed=0) for module in (stats, scipy.stats))
+    assert_array_equal([ours.rvs(), ours.rvs()], [theirs.rvs(), theirs.rvs()])
+    ours.random_state = theirs.random_state = 1
+    assert ours.pdf(x=ours.rvs()) == theirs.pdf(x=theirs.rvs())
     assert stats.gamma.ppf(0.3, 2) == scipy.stats.gamma.ppf(0.3, 2)
     assert_array_equal(linalg.eigh(np.diag([1.0, 2]), eigvals_only=True, subset_by_index=[1, 1]), [2])
 

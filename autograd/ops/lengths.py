@@ -23,7 +23,7 @@ UNKNOWN: Primitive = define(
     lambda g, out, x, cause, mask: selected(cause, mask, g * (out + _slopeless(x, mask))),
     kind="elementwise",
 )
-_slopeless = define(
+_slopeless: Primitive = define(
     "slopeless",
     lambda x, mask: np.zeros_like(x),
     lambda g, out, x, mask: np.where(mask, g * np.nan, 0),

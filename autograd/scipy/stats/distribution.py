@@ -99,11 +99,21 @@ class Frozen:
     """A distribution with its parameters."""
 
     def __init__(self, family: Distribution, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._family, self._args, self._kwargs = family, args, kwargs
+        self._family, self._args, self._seed, self._kwargs = family, args, kwargs.pop("seed", None), kwargs
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in METHODS:
-            return lambda x: getattr(self._family, name)(x, *self._args, **self._kwargs)
-        return getattr(getattr(scipy.stats, self._family.name)(*self._args, **self._kwargs), name)
+            method = getattr(self._family, name)
+            return lambda *point, **named: method(*point, *named.values(), *self._args, **self._kwargs)
+        theirs = getattr(scipy.stats, self._family.name)(*self._args, **self._kwargs)
+        if self._seed is not None:
+            theirs.random_state = self._seed
+            self._seed = theirs.random_state  # so that the next draw goes on from this one
+        return getattr(theirs, name)
+
+    def _reseed(self, seed: Any) -> None:
+        self._seed = seed
+
+    random_state = property(lambda self: self.__getattr__("random_state"), _reseed)
