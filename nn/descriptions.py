@@ -45,10 +45,11 @@ def _instructions(code: CodeType) -> list[object]:
     """Without what depends on how the code's file imports a name: the kinds of loads, and the lengths of jumps."""
     steps: list[object] = []
     for op in dis.get_instructions(code):
-        if isinstance(op.argval, CodeType):
-            steps.append(_instructions(op.argval))
+        operand = code.co_consts[op.arg or 0] if op.opcode in dis.hasconst else op.argval
+        if isinstance(operand, CodeType):
+            steps.append(_instructions(operand))
         elif op.opcode in dis.hasname or op.opcode in dis.hasconst:
-            steps.append(sorted(map(repr, op.argval)) if isinstance(op.argval, frozenset) else op.argval)
+            steps.append(sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand)
         elif op.opname not in ("PUSH_NULL", "EXTENDED_ARG"):
             steps.append((op.opname, None if op.opcode in dis.hasjrel else op.arg))
     return steps
@@ -87,8 +88,9 @@ def _body(item: Any) -> str:
             found.append(base.__name__)
             continue
         for name, member in sorted(vars(base).items()):
-            # What the constructor made is compared by itself, and Python's own notes hold names and lines.
-            if name != "__init__" and (callable(member) or not name.startswith(("__", "_abc_"))):
+            is_pythons_note = name.startswith(("__", "_abc_")) and not callable(member)  # such as the class's line
+            is_compared_apart = name == "__init__" and isinstance(item, Module)  # through all that it made
+            if not (is_pythons_note or is_compared_apart):
                 found.append((name, _behaviour(member)))
     return f"{zlib.crc32(repr(found).encode()):x}"
 

@@ -158,6 +158,21 @@ class Scaler:
         return x - self.mean
 
 
+class Sine:
+    def __init__(self):
+        self.wave = np.sin
+
+    def __call__(self, x):
+        return self.wave(x)
+
+
+class Cosine:
+    def __init__(self):
+        self.wave = np.cos
+
+    __call__ = Sine.__call__
+
+
 def _times(k):
     return lambda x: k * x
 
@@ -183,6 +198,8 @@ def _frozen(seed):
         (lambda: [lambda x: np.sin(x)], lambda: [lambda x: np.cos(x)]),
         (lambda: [lambda x: x * 2], lambda: [lambda x: x * 3]),
         (lambda: [lambda x: x + 1.0], lambda: [lambda x: x - 1.0]),
+        (lambda: [lambda x: np.clip(x, min=0)], lambda: [lambda x: np.clip(x, max=0)]),
+        (lambda: [Sine()], lambda: [Cosine()]),
         (lambda: [_after(np.sin)], lambda: [_after(np.cos)]),
         (lambda: [type("A", (Twice,), {"k": 1})()], lambda: [type("B", (Twice,), {"k": 2})()]),
         (lambda: [_times(2)], lambda: [_times(3)]),
