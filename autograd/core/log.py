@@ -12,7 +12,7 @@ from .arrays import positions
 from .dispatch import Operand, Shape, Value
 from .indexing import Index, fill, locate
 from .mode import current, using
-from .parts import IDENTITY, pick, scatter, written
+from .parts import IDENTITY, INDEX, pick, scatter, written
 from .views import Changes, Step, View, layout_of
 
 _SHARE = 4  # once one element in this many has been written or is read, a copy of them all is no waste
@@ -69,6 +69,18 @@ class Log(Changes):
             return None
         if view.base.dtype != view.layout.dtype:  # a real or an imaginary part, which has no positions of its own
             return None
+        found: Any = IDENTITY(self.sources[-1]._frozen()) if self._is_latest(view) else self._traced_back(view, budget)
+        if found is not None and found._is_tracked():
+            self.reads.append((view.step, found._frozen()))
+        return found
+
+    def _is_latest(self, view: View) -> bool:
+        """Whether the view is just what was written last, as it is in `u[i] = f(u[i - 1])`."""
+        (op, arrays, static, before), values = view.step, self.sources[-1]._layout()
+        is_same_place = op is INDEX and not (arrays or before) and static["template"] == self.writes[-1].template
+        return is_same_place and type(values) is type(view.layout)
+
+    def _traced_back(self, view: View, budget: int) -> Any:
         numbers = view.step.select(self._present_numbers())
         k = bisect_right(self.firsts, numbers.min() if numbers.ndim else numbers) - 1
         if not numbers.ndim or numbers.max() < self.firsts[k + 1]:
@@ -80,10 +92,7 @@ class Log(Changes):
             found = self._from_several(distinct, origins, numbers.ravel())
         if found.shape != numbers.shape or isinstance(found._layout(), np.ndarray) != isinstance(numbers, np.ndarray):
             found = pick(found.reshape(numbers.shape), Index((...,) if isinstance(numbers, np.ndarray) else ()))
-        if found._is_tracked():
-            self.reads.append((view.step, found._frozen()))
-        result: Operand = found
-        return result
+        return found
 
     def _present_numbers(self) -> Value:
         """For each element, the number of the source's element that it now holds."""

@@ -4,8 +4,8 @@ The sweep adds Parts up like any other gradients. They carry the sum out lazily,
 `x[i]` would take quadratic time. They also know which elements count, which is what masks.py goes by.
 """
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -96,7 +96,9 @@ def _filled(operands: Sequence[Value], templates: Sequence[Template]) -> list[tu
 
 
 def pick(x: Value, at: Index) -> Value:
-    return INDEX(x, *at.arrays, template=at.template)
+    if type(x) is np.ndarray and not at.arrays:
+        return x[at.template]
+    return INDEX.apply((x, *at.arrays), {"template": at.template})
 
 
 def scatter(shape: Shape, pieces: Sequence[tuple[Index, Value]]) -> Value:
@@ -119,23 +121,37 @@ def _scatter_rule(g: Value, out: Value, *operands: Value, shape: Shape, template
 
 
 def _put_rule(g: Value, out: Value, x: Value, *operands: Value, templates: Sequence[Template]) -> list[Any]:
-    """An element's gradient goes to the write that it came from. Making the writes again, in numbers, finds that."""
+    """An element's gradient goes to the write that it came from."""
     places = [(Index(template, arrays), values) for template, values, arrays in pieces_of(operands, templates)]
+
+    def filled(target: Value, number: int) -> Value:
+        blocks = {shape: np.full(shape, number, target.dtype) for shape in {values.shape for _, values in places}}
+        return written(target, [(at, blocks[values.shape]) for at, values in places])
+
+    kept = filled(np.ones(x.shape, bool), False)
+    shares: list[Part | Value | None] = [Part(x, Piece(filled(g, 0), live=kept))]
+    is_disjoint = type(kept) is np.ndarray and kept.size - np.count_nonzero(kept) == sum(y.size for _, y in places)
+    for (at, values), survivors in zip(
+        places, repeat(None) if is_disjoint else _survivors(x.shape, places), strict=False
+    ):
+        shares.append(pick(g, at) if survivors is None else selected(values, survivors, pick(g, at)))
+        shares += [None] * len(at.arrays)
+    return shares
+
+
+def _survivors(shape: Shape, places: Sequence[tuple[Index, Value]]) -> Iterator[Value | None]:
+    """Which elements of each write no later one has covered, or None for all. It makes the writes again, in numbers."""
     # Index arrays may repeat an element, so there each one needs its own number.
     firsts = list(accumulate([values.size if at.arrays else 1 for at, values in places], initial=1))
     kind = np.min_scalar_type(firsts[-1])
     stamps = [
-        (positions(values.shape) + first).astype(kind) if at.arrays else np.full(values.shape, first, kind)
+        (at, (positions(values.shape) + first).astype(kind) if at.arrays else np.full(values.shape, first, kind))
         for (at, values), first in zip(places, firsts, strict=False)
     ]
-    owners = written(np.zeros(x.shape, kind), [(at, stamp) for (at, _), stamp in zip(places, stamps, strict=True)])
-    cleared = written(g, [(at, np.zeros(values.shape, g.dtype)) for at, values in places])
-    shares: list[Part | Value | None] = [Part(x, Piece(cleared, live=owners == 0))]
-    for (at, values), stamp in zip(places, stamps, strict=True):
-        share, survives = pick(g, at), pick(owners, at) == stamp
-        shares.append(share if is_everything(survives) else selected(values, survives, share))
-        shares += [None] * len(at.arrays)
-    return shares
+    owners = written(np.zeros(shape, kind), stamps)
+    for at, stamp in stamps:
+        survivors = pick(owners, at) == stamp
+        yield None if is_everything(survivors) else survivors
 
 
 def selected(operand: Value, live: Value, g: Value) -> Part:
