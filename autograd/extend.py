@@ -13,11 +13,12 @@ import numpy as np
 
 from .core.arrays import as_operand
 from .core.broadcasting import total
-from .core.dispatch import Operand, Value
+from .core.dispatch import Value
 from .core.graph import sweep
 from .core.handle import node_of, value_of
 from .core.masks import engine_pull, summed
 from .core.mode import current
+from .core.operand import Operand
 from .core.primitive import LOST, Primitive
 from .core.registry import define
 from .core.tensor import Tensor, store, stored, unlent_grad, wrap

@@ -20,7 +20,9 @@ from autograd.transforms.tree import leaves
 PRIMITIVES = {
     op.name: op
     for op in gc.get_objects()
-    if issubclass(type(op), Primitive) and not op.custom and op.name not in ("lost graph", "outside", "deep copy")
+    if issubclass(type(op), Primitive)
+    and not op.custom
+    and op.name not in ("lost graph", "outside", "deep copy", "edited")
     if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
     if op.name not in ("item", "expect", "float", "scan", "unknown", "slopeless")
 }

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import nn
 from autograd import Tensor, explain, grad, jit, jvp, no_grad, value_and_grad
-from autograd.core.dispatch import Operand
+from autograd.core.operand import Operand
 
 
 def _axis(a, k):

@@ -27,6 +27,14 @@ def _result(value: Value, is_cut: bool, grad: Value | None = None, name: str | N
     return tensor_on(node)
 
 
+def _ready(expression: str, name: str, made: list[str]) -> str:
+    """A name for the expression, whose calls are made beforehand."""
+    if expression.isidentifier():
+        return expression
+    made.append(f"{name} = {expression}")
+    return name
+
+
 class Boundary:
     def __init__(self, trace: OuterTrace, bind: Callable[[Any], str], guards: list[str]) -> None:
         self.trace, self.bind, self.guards = trace, bind, guards
@@ -106,6 +114,8 @@ class Boundary:
                 )
             if self.trace.depends_on_layout and traced.ndim:
                 self.guards.append(f"{name}.strides == {traced.example.strides}")
+        for view, _ in self.trace.views.values():  # which stops being one if it is made a leaf
+            self.guards.append(f"{self.bind(view)}.pending is {self.bind(view.pending)}")
         doubles = self.trace.doubles
         made: list[str] = []  # first, so that no call comes between the writes
         writes = []
@@ -116,7 +126,7 @@ class Boundary:
             writes += self._writes(double, tensor, node, made, double in changed)
         if self.passed:  # the trace took them to be different Tensors, and no views of what it wrote to
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
-            reached = {id(tensor) for tensor in held}
+            reached = {id(x) for tensor in held for x in (tensor, base_of(tensor))}
             captured = self.bind(frozenset((doubles.keys() | reached) - self.passed.keys()))
             self.guards.append(f"len({ids} - {captured}) == {len(self.passed)}")
             for key, name in self.passed.items():  # where it matters which Tensor it is, it must be that one
@@ -169,8 +179,9 @@ class Boundary:
         first, last = double.first, node_of(double.tensor)
         writes = []
         if has_changed and last is first and first.op is not OUTSIDE:
-            made.append(f"{node}_out = {self._output(last.out)}")
-            writes.append(f"{node}.out = {node}_out; {tensor}.pending = None")
+            writes.append(
+                f"{node}.out = {_ready(self._output(last.out), f'{node}_out', made)}; {tensor}.pending = None"
+            )
         elif has_changed:
             grad = "None" if last.grad is None else self._output(last.grad)
             made.append(
@@ -184,8 +195,8 @@ class Boundary:
         if "name" in first.written:
             writes.append(f"{node}.name = {self.bind(first.name)}")
         if "grad" in first.written and not self._is_first_grad(first):
-            made.append(f"{node}_grad = {'None' if first.grad is None else self._output(first.grad)}")
-            writes.append(f"{node}.grad = {node}_grad")
+            g = "None" if first.grad is None else self._output(first.grad)
+            writes.append(f"{node}.grad = {_ready(g, f'{node}_grad', made)}")
         return writes
 
     def _is_first_grad(self, node: Input) -> bool:

@@ -83,7 +83,7 @@ class OuterTrace(Trace):
         super().__init__(inline_custom)
         self.can_start_again = not inline_custom
         self.doubles: dict[int, Double] = {}
-        self._views: dict[int, tuple[Tensor, Tensor]] = {}  # each with the same view of its base's double
+        self.views: dict[int, tuple[Tensor, Tensor]] = {}  # each with the same view of its base's double
         self._start = 0
 
     def run(self, call: Callable[[], R]) -> R:
@@ -106,7 +106,7 @@ class OuterTrace(Trace):
         return result
 
     def _same_view(self, tensor: Tensor, view: View) -> Tensor:
-        if id(tensor) not in self._views:
+        if id(tensor) not in self.views:
             base: Any = view.base
-            self._views[id(tensor)] = tensor, view.of(self.stand_in(base))
-        return self._views[id(tensor)][1]
+            self.views[id(tensor)] = tensor, view.of(self.stand_in(base))
+        return self.views[id(tensor)][1]

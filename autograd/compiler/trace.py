@@ -12,11 +12,12 @@ import numpy as np
 
 from ..core.arrays import NUMBERS, snapshot
 from ..core.caller import show_position, user_position
-from ..core.dispatch import FUNCTIONS, Operand, Shape, Value
+from ..core.dispatch import FUNCTIONS, Shape, Value
 from ..core.graph import Node, Pull, Static
 from ..core.indexing import pieces_of
 from ..core.masks import altered
 from ..core.mode import TraceError, Tracer, current, using
+from ..core.operand import Operand
 from ..core.parts import INDEX, PUT, SCATTER
 from ..core.primitive import Primitive
 from ..core.views import layout_of

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..core.arrays import NUMBERS, as_operand
 from ..core.caller import scipy_caller
-from ..core.dispatch import USE_OUR_NUMPY, Operand, Value
+from ..core.dispatch import USE_OUR_NUMPY, Value
 from ..core.handle import value_of
 from ..core.mode import current
+from ..core.operand import Operand
 from ..core.tensor import Tensor
 from ..ops.shape import CAST
 from .program import Var

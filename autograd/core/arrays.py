@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .caller import USE_DENSE
-from .dispatch import Operand, Shape, Value
+from .dispatch import Shape, Value
+from .operand import Operand
 
 NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
@@ -28,6 +29,8 @@ def as_operand(data: Any) -> Any:
             return np.stack([as_operand(item) for item in data])
         if isinstance(data, np.ndarray) and hasattr(data, "mask"):
             raise TypeError("masked arrays are not supported; use np.where or array.filled(value)")
+        if isinstance(data, np.matrix):
+            raise TypeError("an np.matrix cannot meet a Tensor, as its * is a matrix product; pass np.asarray(matrix)")
         if hasattr(data, "tocsr"):
             raise TypeError(f"a sparse matrix cannot meet a Tensor. {USE_DENSE}.")
         data = np.asarray(data)

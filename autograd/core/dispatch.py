@@ -1,19 +1,17 @@
-"""The ndarray-like face of a Tensor: operators, methods and NumPy's dispatch, all through one table."""
+"""NumPy's dispatch: one table from its functions to ours, and what happens to a call that is not in it."""
 
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
 # An ndarray, or what has its interface: a NumPy scalar, or an Operand that stands for either.
 Value: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape = tuple[int, ...]
-T = TypeVar("T")
 
 FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it
 
@@ -23,6 +21,16 @@ USE_OUR_NUMPY = (
 )
 
 
+class Foreign:
+    """What NumPy hands over to us, because it is no ndarray."""
+
+    __slots__ = ()
+
+    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
+        """The numbers, for a use that might lose a gradient unnoticed. `for_value` is the deliberate way."""
+        raise NotImplementedError
+
+
 class Unsupported(TypeError):
     """Our version of a NumPy function lacks an option. NumPy's own may still do, if no gradient is at stake."""
 
@@ -30,12 +38,12 @@ class Unsupported(TypeError):
 def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call our version of a NumPy function."""
     if (out := kwargs.pop("out", None)) is not None:
-        return _deliver(dispatch(function, args, kwargs), out)
+        return deliver(dispatch(function, args, kwargs), out)
     if function not in FUNCTIONS and isinstance(function, np.ufunc) and "scipy.special" in sys.modules:
         import_module("..ops.special", __package__)
     ours = FUNCTIONS.get(function)
     if ours is None:
-        return _unsupported(function, args, kwargs, "is not supported on Tensors")
+        return unsupported(function, args, kwargs, "is not supported on Tensors")
     try:
         return ours(*args, **kwargs)
     except Unsupported as lack:
@@ -47,10 +55,10 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             problem = f"is not supported on Tensors in this form ({mismatch})"
         else:
             raise
-    return _unsupported(function, args, kwargs, problem)
+    return unsupported(function, args, kwargs, problem)
 
 
-def _unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], problem: str) -> Any:
+def unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], problem: str) -> Any:
     """Leave a call to NumPy if no gradient can be lost by that, and refuse it otherwise."""
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
@@ -61,7 +69,7 @@ def _unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], pro
         raise TypeError(f"{name} takes NumPy's keywords: axis= for dim=, and keepdims= for keepdim=")
 
     def plain(x: Any) -> Any:
-        if isinstance(x, Operand):
+        if isinstance(x, Foreign):
             array = np.array(x._leave(what, cure))
             array.setflags(write=False)  # a write to this copy would be lost
             return array
@@ -70,308 +78,22 @@ def _unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], pro
     return function(*map(plain, args), **{key: plain(x) for key, x in kwargs.items()})
 
 
-def _deliver(result: Any, out: Any, where: Any = True) -> Any:
+def deliver(result: Any, out: Any, where: Any = True) -> Any:
     """Write a result into `out`, by NumPy's rules for `out=` and for `+=`."""
     if isinstance(out, tuple):
         results = result if len(out) > 1 else [result]
-        filled = [x if to is None else _deliver(x, to, where) for x, to in zip(results, out, strict=True)]
+        filled = [x if to is None else deliver(x, to, where) for x, to in zip(results, out, strict=True)]
         return tuple(filled) if len(out) > 1 else filled[0]
     if result.dtype != out.dtype and not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast a result of dtype {result.dtype} into an array of dtype {out.dtype} in place")
     if result.shape != out.shape and np.broadcast_shapes(result.shape, out.shape) != out.shape:
         raise ValueError(f"non-broadcastable output: a result of shape {result.shape} does not fit shape {out.shape}")
     result = result if where is True else np.where(where, result, out)
-    if isinstance(out, Operand):
+    if isinstance(out, Foreign):
         FUNCTIONS[operator.setitem](out, ..., result, is_fresh=True)
         return out
-    if isinstance(result, Operand):
+    if isinstance(result, Foreign):
         cure = f"{USE_OUR_NUMPY}; or write `a = a + t`, not `a += t` or `out=a`"
         result = result._leave("A Tensor was written into an ndarray", cure)
     out[...] = result
     return out
-
-
-class Pending(Protocol):
-    """Why an Operand's values may be out of date: it is a view, or has writes in a log, or has lent them out."""
-
-    def settle(self, x: Any, /) -> None:
-        """Bring `x` up to date."""
-
-
-class _Method(Protocol):
-    def __get__(self, instance: T, owner: Any = None) -> Callable[..., T]: ...
-
-
-def _method(function: Any) -> _Method:
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return dispatch(function, args, kwargs)
-
-    method.__name__ = method.__qualname__ = function.__name__
-    method.__wrapped__ = function  # type: ignore[attr-defined]  # help() shows its signature
-    method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
-    return method
-
-
-def _operators(ufunc: np.ufunc) -> tuple[_Method, _Method, _Method]:
-    """The methods for `self + other`, `other + self` and `self += other`."""
-
-    def in_place(self: "Operand", other: Any) -> Any:
-        result = FUNCTIONS[ufunc](self, other)
-        return _deliver(result, self) if isinstance(self._layout(), np.ndarray) else result  # a scalar is rebound
-
-    return (
-        lambda self, other: FUNCTIONS[ufunc](self, other),
-        lambda self, other: FUNCTIONS[ufunc](_typed(other, self) if type(other) is complex else other, self),
-        in_place,
-    )
-
-
-def _typed(number: complex, other: Any) -> complex:
-    """Python's complex would take a float64 scalar on its right for a float, and give no NumPy value."""
-    return np.complex128(number) if type(other._layout()) is np.float64 else number
-
-
-def _unary(ufunc: np.ufunc) -> _Method:
-    return lambda self: FUNCTIONS[ufunc](self)
-
-
-def _part(function: Any) -> Any:
-    def assign(self: "Operand", value: Any) -> None:
-        FUNCTIONS[function](self)[...] = value
-
-    return property(lambda self: FUNCTIONS[function](self), assign, doc="As an ndarray's. It can be written to.")
-
-
-class Operand:
-    """Base of Tensor and of the compiler's stand-in for an array."""
-
-    __slots__ = ("pending",)
-    __pandas_priority__ = 5000  # so that `series * t` comes here
-    __hash__ = object.__hash__
-    pending: Pending | None
-
-    if TYPE_CHECKING:
-        shape: Shape
-        dtype: np.dtype[Any]
-        ndim: int
-        size: int
-
-    def _concrete(self, what: str) -> Value:
-        """The numbers, for a use that the caller knows to have no gradient."""
-        raise NotImplementedError
-
-    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
-        """The numbers, for a use that might lose a gradient unnoticed. `for_value` is the deliberate way."""
-        raise NotImplementedError
-
-    def _read(self, what: str) -> Value:
-        """The numbers, for a use that is deliberate on a Tensor but also turns up in code written for arrays."""
-        return self._concrete(what)
-
-    # Views and writes need these of an Operand. None of them looks at what is pending.
-
-    def _here(self) -> Self:
-        """This Operand, or the one that a hook works on in its place."""
-        return self
-
-    def _layout(self) -> Value:
-        """A real array that lies in memory as this one would, so that NumPy can say what is a view."""
-        raise NotImplementedError
-
-    def _state(self) -> tuple[object, object]:
-        """Objects that are replaced when the values or their history change."""
-        raise NotImplementedError
-
-    def _is_tracked(self) -> bool:
-        """Whether a gradient would have somewhere to go from here."""
-        return False
-
-    def _frozen(self) -> Self:
-        """What this one holds, out of reach of later writes."""
-        raise NotImplementedError
-
-    def _accept(self, value: Any) -> Self:
-        """Check that `value` may be written into this one, and give it frozen, in this type and dtype."""
-        raise NotImplementedError
-
-    def _become(self, other: Self) -> None:
-        raise NotImplementedError
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method == "outer":
-            a, b = (np.reshape(x, np.shape(x)) for x in args)  # as arrays, whatever they were
-            return ufunc(a.reshape(a.shape + (1,) * b.ndim), b, **kwargs)
-        if method != "__call__":
-            return dispatch(getattr(ufunc, method), args, kwargs)
-        if "out" in kwargs:
-            out, where = kwargs.pop("out"), kwargs.pop("where", True)
-            with nullcontext() if where is True else np.errstate(all="ignore"):
-                return _deliver(ufunc(*args, **kwargs), out, where)
-        if kwargs:
-            return _unsupported(ufunc, args, kwargs, f"does not take {', '.join(kwargs)}= on Tensors")
-        if type(args[0]) is complex:
-            args = (_typed(args[0], args[-1]), *args[1:])
-        ours = FUNCTIONS.get(ufunc)
-        return ours(*args) if ours else dispatch(ufunc, args, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return dispatch(function, args, kwargs)
-
-    def __add__(self, other: Any) -> Self:
-        defers = getattr(other, "__array_ufunc__", ...) is None  # NumPy's convention, which lazy gradients use
-        return NotImplemented if defers else FUNCTIONS[np.add](self, other)
-
-    _, __radd__, __iadd__ = _operators(np.add)
-    __sub__, __rsub__, __isub__ = _operators(np.subtract)
-    __mul__, __rmul__, __imul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
-    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
-    __lt__, __gt__, _ = _operators(np.less)
-    __le__, __ge__, _ = _operators(np.less_equal)
-    __neg__, __pos__, __abs__ = _unary(np.negative), _unary(np.positive), _unary(np.absolute)
-    __invert__ = _unary(np.invert)
-
-    def __eq__(self, other: Any) -> Any:
-        return NotImplemented if other is None or type(other) is str else FUNCTIONS[np.equal](self, other)
-
-    def __ne__(self, other: Any) -> Any:
-        return NotImplemented if other is None or type(other) is str else FUNCTIONS[np.not_equal](self, other)
-
-    sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
-    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
-    cumsum, cumprod, trace = _method(np.cumsum), _method(np.cumprod), _method(np.trace)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
-    ravel, squeeze = _method(np.ravel), _method(np.squeeze)
-    swapaxes, diagonal, repeat = _method(np.swapaxes), _method(np.diagonal), _method(np.repeat)
-    take, dot, clip, round = _method(np.take), _method(np.dot), _method(np.clip), _method(np.round)
-    astype, put = _method(np.astype), _method(np.put)
-    choose, searchsorted, argpartition = _method(np.choose), _method(np.searchsorted), _method(np.argpartition)
-    __divmod__, __rdivmod__, _ = _operators(np.divmod)
-    flat = _part(np.flatiter)
-    real, imag = _part(np.real), _part(np.imag)
-
-    def conjugate(self) -> Self:
-        """The same as `np.conjugate`, but a real array gives itself."""
-        return FUNCTIONS[np.conjugate](self) if self.dtype.kind == "c" else self
-
-    conj = conjugate
-
-    def copy(self, order: str = "C") -> Self:
-        """The same values and graph, apart from later writes."""
-        return FUNCTIONS[np.copy](self, order)
-
-    def fill(self, value: Any) -> None:
-        """Set every element to one value."""
-        self[...] = value if np.ndim(value) == 0 else np.reshape(value, ())
-
-    def sort(self, axis: int = -1, kind: str | None = None) -> None:
-        """Sort in place."""
-        self[...] = FUNCTIONS[np.sort](self, axis, kind)
-
-    def partition(self, kth: Any, axis: int = -1) -> None:
-        """Partition in place."""
-        self[...] = FUNCTIONS[np.partition](self, kth, axis)
-
-    def compress(self, condition: Any, axis: int | None = None) -> Self:
-        """The same as `np.compress(condition, self, axis)`."""
-        return FUNCTIONS[np.compress](condition, self, axis)
-
-    def view(self) -> Self:
-        """The same elements. To read their bytes as another dtype, use `.numpy().view(dtype)`."""
-        return self[...]
-
-    def tobytes(self, order: Any = "C") -> bytes:
-        """The bytes of the values."""
-        return np.asarray(self._concrete(".tobytes()")).tobytes(order)
-
-    def reshape(self, *shape: Any, order: str = "C") -> Self:
-        """The same as `np.reshape`; the shape is a tuple or several numbers."""
-        return FUNCTIONS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
-
-    def flatten(self, order: str = "C") -> Self:
-        """The same as `np.ravel`, and always a copy."""
-        if not isinstance(order, str):
-            raise TypeError("flatten joins all axes, as in NumPy; to keep the first, write t.reshape(len(t), -1)")
-        return self.ravel(order).copy()
-
-    def transpose(self, *axes: Any) -> Self:
-        """The same as `np.transpose`; the axes are a tuple or several numbers."""
-        return FUNCTIONS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
-
-    T = property(lambda self: self.transpose(), doc="The axes in reverse order.")
-    itemsize = property(lambda self: self.dtype.itemsize, doc="As `ndarray.itemsize`.")
-    nbytes = property(lambda self: self.dtype.itemsize * self.size, doc="As `ndarray.nbytes`.")
-    mT = property(lambda self: self.swapaxes(-1, -2), doc="Each matrix of a stack, transposed.")
-
-    def __getitem__(self, index: Any) -> Self:
-        return FUNCTIONS[operator.getitem](self, index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        FUNCTIONS[operator.setitem](self, index, value)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a 0-d Tensor has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Self]:
-        return (self[i] for i in range(len(self)))
-
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
-        cure = (
-            f"{USE_OUR_NUMPY}, and autograd.scipy for SciPy. Or use np.stack([t1, t2]) for a list of Tensors, "
-            "t.astype(float) for np.float64(t), `array @ t` for array.dot(t), and df.to_numpy() before pandas meets it"
-        )
-        return np.array(self._leave("A Tensor was converted to an ndarray", cure, "t.numpy()"), dtype)
-
-    def __float__(self) -> float:
-        cure = (
-            f"Use np.exp(t) and its kin, not math, and t.astype(float) for float(t). To fill an array: {USE_OUR_NUMPY}"
-        )
-        return float(np.asarray(self._leave("A Tensor was converted to a float", cure, "t.detach().item()")).item())
-
-    def __complex__(self) -> complex:
-        cure = f"Use np.exp(t) and its kin, not cmath, and a + 1j * b for complex(a, b). {USE_OUR_NUMPY}"
-        return complex(np.asarray(self._leave("A Tensor was converted to a complex", cure, "t.detach().item()")).item())
-
-    def __int__(self) -> int:
-        return int(np.asarray(self._concrete("int()")).item())
-
-    def __index__(self) -> int:
-        if self.dtype.kind in "fc":  # no value is read for this answer: NumPy 2.0 asks it of every exponent
-            raise TypeError(f"a size or an index must be an integer, and this is {self.dtype}; use .astype(int)")
-        return operator.index(self._concrete("a size, a slice or an index into a list or an ndarray"))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(np.asarray(self._concrete("round()")).item(), digits)
-
-    def __bool__(self) -> bool:
-        return bool(self._concrete("a branch (if, while, and, or)"))
-
-    def __format__(self, spec: str) -> str:
-        return format(self._concrete("a formatted string"), spec) if spec else str(self)
-
-    def item(self) -> Any:
-        """The one element, as a Python number."""
-        value: Any = self._read(".item()")
-        if isinstance(value, np.floating):
-            return float(value)  # far quicker than its .item()
-        if value.size != 1:
-            raise ValueError(f".item() needs one element, and the shape is {value.shape}; use .numpy()")
-        return value.item()
-
-    def tolist(self) -> Any:
-        """The elements, as nested lists of Python numbers."""
-        return self._read(".tolist()").tolist()

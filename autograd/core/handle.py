@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from .arrays import as_operand
-from .dispatch import Operand, Value
+from .dispatch import Value
 from .graph import Node
 from .mode import current
+from .operand import Operand
 
 
 class Handle(Operand):
@@ -32,5 +35,5 @@ def node_of(tensor: Handle) -> Node:
 
 def value_of(data: Any) -> Value:
     """The values of a Tensor or of any array-like, uncopied and with no graph."""
-    data = as_operand(data)
+    data = as_operand(data.A if isinstance(data, np.matrix) else data)
     return node_of(data).out if isinstance(data, Handle) else data

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .arrays import snapshot
-from .dispatch import Operand, Shape, Value
+from .dispatch import Shape, Value
 from .handle import Handle, value_of
+from .operand import Operand
 from .registry import helper
 
 T = TypeVar("T")

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from .arrays import same_bits, snapshot
-from .dispatch import Operand, Value
+from .dispatch import Value
 from .graph import Node
 from .handle import Handle
 from .mode import current
-from .parts import IDENTITY
+from .operand import Operand
+from .registry import define
 from .views import Changes, View
 
 
@@ -53,7 +54,7 @@ def edit(tensor: Handle, value: Value) -> None:
             hook.updating(node, value)
         node.out = value
     else:
-        tensor.node = Node(value, IDENTITY, [node.out], {}, [(0, node)])
+        tensor.node = Node(value, _EDITED, [node.out, value], {}, [(0, node)])
         tensor.node.name = node.name
 
 
@@ -67,4 +68,5 @@ def _same(lent: Value, value: Value) -> bool:
     return same_bits(lent, value)
 
 
+_EDITED = define("edited", lambda old, new: new, lambda g, out, old, new: g, None, kind="elementwise")
 _ONLY_THE_LOAN = Loan(object()).holders()  # which varies with Python's version

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from .arrays import positions
-from .dispatch import Operand, Shape, Value
+from .dispatch import Shape, Value
 from .indexing import Index, fill, locate
 from .mode import current, using
+from .operand import Operand
 from .parts import IDENTITY, INDEX, pick, scatter, written
 from .views import Changes, Step, View, layout_of
 

@@ -9,8 +9,9 @@ from functools import wraps
 from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import TYPE_CHECKING, ClassVar, NoReturn, ParamSpec, Self, TypeVar
 
-from .dispatch import Operand, Value
+from .dispatch import Value
 from .graph import Node, Pull, Static
+from .operand import Operand
 
 if TYPE_CHECKING:
     from .handle import Handle
@@ -110,12 +111,15 @@ _DEFAULT = Mode()
 _mode = ContextVar("mode", default=_DEFAULT)
 
 
-def current() -> Mode:
+def current(remember: bool = True) -> Mode:
+    """Code that the collector may start must not `remember`: CPython 3.11 cannot nest one `set` in another."""
     mode = _mode.get()
     for block in mode.blocks:
         if not block.is_running():
             running = tuple(filter(using.is_running, mode.blocks))
-            _mode.set(mode := Mode(running) if running else _DEFAULT)
+            mode = Mode(running) if running else _DEFAULT
+            if remember:
+                _mode.set(mode)
             break
     return mode
 

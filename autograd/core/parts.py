@@ -12,8 +12,9 @@ import numpy as np
 
 from .arrays import positions
 from .broadcasting import stretched_axes, unbroadcast
-from .dispatch import Operand, Shape, Value
+from .dispatch import Shape, Value
 from .indexing import Index, Template, fill, index_source, pieces_of, pieces_source, put, scatter_add
+from .operand import Operand
 from .registry import define
 
 

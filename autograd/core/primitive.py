@@ -33,19 +33,22 @@ class Primitive(Facts):
 
     def apply(self, operands: Sequence[Any], static: Static = NO_STATIC, prepared: Sequence[Value] = ()) -> Any:
         """Compute, and remember how if a gradient will be needed. With no Tensor in, no Tensor comes out."""
-        mode, tensor, values = current(), None, []
+        mode, tensor = current(), None
+        values: list[Any] = []
         edges: list[tuple[int, Node]] = []
         constants: list[tuple[int, Node]] = []
         for x in operands:
             if isinstance(x, Handle):
                 tensor = x
-        for i, x in enumerate(operands):
-            if tensor is not None and not isinstance(x, Handle) and type(x) not in NUMBERS:
-                x = snapshot(x) if mode.recording else as_operand(x)
-            if isinstance(x, Handle):
-                parent = x.node if x.pending is None and mode.hook is None else node_of(x)
-                (edges if parent.needs_grad else constants).append((i, parent))
-                x = parent.out
+                break
+        for x in operands:
+            if tensor is not None and type(x) not in NUMBERS:
+                if not isinstance(x, Handle):
+                    x = snapshot(x) if mode.recording else as_operand(x)
+                if isinstance(x, Handle):  # as a list of Tensors has just become
+                    parent = x.node if x.pending is None and mode.hook is None else node_of(x)
+                    (edges if parent.needs_grad else constants).append((len(values), parent))
+                    x = parent.out
             values.append(x)
         if self.prepare is not None:
             values += prepared or self.prepare(*values, **static)

@@ -18,13 +18,14 @@ from . import writes as writes  # which signs up the square brackets
 from .arrays import NUMBERS, as_operand, check_dtype
 from .caller import USE_OUR_SCIPY, cure_for_library, scipy_caller
 from .complex import check_real, conjugated
-from .dispatch import USE_OUR_NUMPY, Operand, Value
+from .dispatch import USE_OUR_NUMPY, Value
 from .graph import Node, sweep
 from .handle import Handle, node_of, value_of
 from .loans import Loan, edit, lendable
 from .log import Log
 from .masks import engine_pull, summed
 from .mode import current
+from .operand import Operand
 from .parts import IDENTITY
 from .primitive import LOST
 from .views import View
@@ -44,7 +45,7 @@ class Tensor(Handle):
     ) -> None:
         if not isinstance(requires_grad, (bool, np.bool_)):
             raise TypeError(f"requires_grad is True or False, not {requires_grad!r}; pass dtype and name by keyword")
-        if isinstance(data := as_operand(data), Tensor):
+        if isinstance(data, Tensor | list | tuple) and isinstance(data := as_operand(data), Tensor):
             data._keep_gradient("Tensor(t) starts a new graph", "Use t itself, or Tensor(t.detach())")
         value = value_of(data)
         if dtype is None:
@@ -104,7 +105,7 @@ class Tensor(Handle):
         here = self._here()
         if isinstance(view := here.pending, View):
             assert isinstance(view.base, Tensor)
-            return view.step.select(view.base.data)
+            return view.of(view.base.data)
         if not isinstance(here.pending, Loan):
             here.pending = Loan(lendable(node_of(here).out))
         array: Value = here.pending.array
@@ -127,7 +128,7 @@ class Tensor(Handle):
 
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
-        here = self._here()
+        here = self._to_write()
         node = node_of(here) if isinstance(here.pending, Log) else here.node
         if grad is None:
             node.grad = here._lent_grad = None
@@ -187,7 +188,7 @@ class Tensor(Handle):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
         values = super().__array__(dtype, copy)
-        if copy or values.dtype != self.dtype or not (values.ndim and current().transforming) or self.requires_grad:
+        if copy or values.dtype != self.dtype or not values.ndim or self.requires_grad:
             return values
         return np.asarray(self.data)  # the program takes it for an array, and SciPy may write to it as `output=`
 
@@ -226,6 +227,13 @@ class Tensor(Handle):
         hook = current().hook
         return self if hook is None else hook.stand_in(self)
 
+    def _to_write(self) -> Self:
+        hook = current().hook
+        if hook is None:
+            return self
+        hook.writing(here := hook.stand_in(self))
+        return here
+
     def _layout(self) -> Value:
         out = self.node.out
         return out._layout() if isinstance(out, Operand) else out
@@ -250,8 +258,14 @@ class Tensor(Handle):
                 "a leaf that needs a gradient, or a view of one, cannot be written to while recording. "
                 "Update it under `with no_grad():`, or write into a copy: y = x.copy()"
             )
-        value = np.array(value, self.dtype)[()] if type(value) in NUMBERS else as_operand(value)
+        given, value = value, np.array(value, self.dtype)[()] if type(value) in NUMBERS else as_operand(value)
         if not isinstance(value, Tensor):
+            if (
+                self.dtype.kind in "iu"
+                and not isinstance(value, Operand)
+                and isinstance(given, list | tuple | np.generic)
+            ):
+                np.empty(value.shape, self.dtype)[...] = given  # NumPy refuses numbers that do not fit
             return wrap(value.astype(self.dtype))
         if self.dtype.kind in "iub":
             value._keep_gradient(f"A Tensor was written into one of dtype {self.dtype}", f"Use floats. {USE_OUR_NUMPY}")
@@ -307,9 +321,7 @@ def stored(data: Any) -> Value:
 
 def store(tensor: Tensor, value: Value) -> None:
     """Give a Tensor new values of its own shape and dtype, which nobody will write to."""
-    here = tensor
-    if (hook := current().hook) is not None:
-        hook.writing(here := hook.stand_in(tensor))
+    here = tensor._to_write()
     if isinstance(here.pending, View):
         here.data[...] = value
         return

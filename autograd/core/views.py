@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .dispatch import Operand, Value
+from .dispatch import Value
 from .graph import Static
 from .mode import current, using
+from .operand import Operand
 from .primitive import Primitive
 
 T = TypeVar("T")
@@ -80,11 +81,15 @@ class View:
 
     def remember(self) -> None:
         changes = self.base.pending
-        self.seen = (*self.base._state(), changes.version() if isinstance(changes, Changes) else None)
+        self.seen = (
+            *self.base._state(),
+            changes.version() if isinstance(changes, Changes) else None,
+            self.base._is_tracked(),
+        )
 
     def settle(self, x: Operand, /) -> None:
         changes, state, seen = self.base.pending, self.base._state(), self.seen
-        if state[0] is seen[0] and state[1] is seen[1]:  # noqa: SIM102
+        if state[0] is seen[0] and state[1] is seen[1] and self.base._is_tracked() is seen[3]:  # noqa: SIM102
             if changes.spares(self, x) if isinstance(changes, Changes) else seen[2] is None:
                 return
         with using(recording=not self.detached):

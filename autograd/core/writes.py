@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .complex import COMPLEX, IMAG, REAL
-from .dispatch import Operand, Shape, Value
+from .dispatch import Shape, Value
 from .indexing import ARRAY, Index, fill, parse
 from .log import Log
 from .mode import current
+from .operand import Operand
 from .parts import IDENTITY, INDEX, pick
 from .registry import implements
 from .views import Step, View, base_of, derive, layout_of

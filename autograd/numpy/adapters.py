@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import as_operand, holds_operands
-from ..core.dispatch import Operand, dispatch
+from ..core.dispatch import dispatch
 from ..core.handle import node_of
 from ..core.mode import current
+from ..core.operand import Operand
 from ..core.tensor import Tensor, wrap
 from ..core.views import base_of
 from ..transforms.tree import tree_map

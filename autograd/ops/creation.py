@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.arrays import as_operand, check_dtype
-from ..core.dispatch import Operand, Value
+from ..core.dispatch import Value
 from ..core.mode import current
+from ..core.operand import Operand
 from ..core.registry import implements
 from ..core.tensor import Tensor, wrap
 from ..core.views import layout_of

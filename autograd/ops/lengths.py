@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import Operand, Shape, Value
+from ..core.dispatch import Shape, Value
 from ..core.handle import node_of, value_of
+from ..core.operand import Operand
 from ..core.parts import selected
 from ..core.primitive import Primitive
 from ..core.registry import define, implements

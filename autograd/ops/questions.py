@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Operand, Value
+from ..core.dispatch import Value
 from ..core.handle import value_of
+from ..core.operand import Operand
 from ..core.registry import implements
 from ..core.views import base_of, layout_of
 

@@ -8,8 +8,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import as_operand
 from ..core.broadcasting import total
-from ..core.dispatch import Operand, Shape, Value, dispatch
+from ..core.dispatch import Shape, Value, dispatch
 from ..core.handle import value_of
+from ..core.operand import Operand
 from ..core.primitive import Primitive
 from ..core.registry import define, implements
 from .common import axes_of, cast, promoted

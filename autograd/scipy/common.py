@@ -6,7 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from ..core.arrays import as_operand
-from ..core.dispatch import FUNCTIONS, Operand, dispatch
+from ..core.dispatch import FUNCTIONS, dispatch
+from ..core.operand import Operand
 from ..ops import special as special  # which lets generated source name scipy
 
 _HINTS = ("overwrite_a", "overwrite_b", "check_finite")  # which only allow SciPy to save work

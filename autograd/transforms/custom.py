@@ -8,8 +8,9 @@ import numpy as np
 
 from ..core.arrays import NUMBERS, as_operand, check_dtype, unshared
 from ..core.caller import name_for_pickle
-from ..core.dispatch import Operand, Value
+from ..core.dispatch import Value
 from ..core.mode import using
+from ..core.operand import Operand
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
 from .tree import leaves, tree_map

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import same_bits
-from ...core.dispatch import Operand
+from ...core.operand import Operand
 
 Bind = Callable[[Any], str]  # gives the name by which a guard can refer to an object
 

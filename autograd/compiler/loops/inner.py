@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import Operand
 from ...core.graph import Static, now
-from ...core.mode import H, Hook
+from ...core.handle import node_of
+from ...core.mode import H, Hook, current
+from ...core.operand import Operand
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..program import Var
@@ -24,7 +25,7 @@ class InnerTrace(Trace):
         self.start = now()
         self.captured: dict[Var, Traced] = {}  # each further input, with the outer stand-in that it stands for
         self._inputs_for: dict[Var, Var] = {}
-        self._from_outside: set[Tensor] = set()
+        self._from_outside: dict[Tensor, object] = {}  # each with its values when it was first met
 
     def owns(self, value: object) -> bool:
         return type(value) is Traced and value.settled().owner is self
@@ -47,15 +48,22 @@ class InnerTrace(Trace):
 
     def stand_in(self, tensor: H) -> H:
         local = super().stand_in(tensor)
-        if tensor.node.order < self.start and isinstance(local, Tensor):
-            self._from_outside.add(local)
+        if tensor.node.order < self.start and isinstance(local, Tensor) and local not in self._from_outside:
+            self._from_outside[local] = None
+            self._from_outside[local] = node_of(local).out
         return local
+
+    def check_loans(self) -> None:
+        """An edit through `.data` shows only when the Tensor is next read."""
+        for tensor, values in list(self._from_outside.items()):
+            if node_of(tensor).out is not values:
+                self.writing(tensor)
 
     def writing(self, target: Operand) -> None:
         if isinstance(target, Tensor):
             is_outside = target in self._from_outside or target.node.order < self.start
         else:
-            is_outside = type(target) is Traced and target.home is not self
+            is_outside = type(target) is Traced and target.home not in (self, current().trace)
         if is_outside:
             self.refuse(
                 "the function changes something from outside itself, which it would do once and not for each row",

@@ -36,7 +36,7 @@ class Example(NamedTuple):
 
     def row(self, k: int) -> "Example":
         return self._replace(
-            value=self.value[k] if len(self.value) else np.ones(self.value.shape[1:], self.value.dtype)[()]
+            value=self.value[k].copy() if len(self.value) else np.ones(self.value.shape[1:], self.value.dtype)[()]
         )
 
 
@@ -68,6 +68,7 @@ class Recording:
 
         def call() -> list[Node]:
             results = f(*stand_ins)
+            trace.check_loans()
             self.is_tensor += [isinstance(y, Tensor) for y in results]
             return [node_of(y) if isinstance(y, Tensor) else Node(value_of(y).copy("K")) for y in results]
 

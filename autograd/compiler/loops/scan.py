@@ -68,7 +68,8 @@ class _Body:
         )
         named = [(as_operand(new)[()], name) for new, old, name in parts if old is not None]
         for (new, name), old in zip(named, carries, strict=True):
-            if new.shape != np.shape(old) or (type(old) not in NUMBERS and new.dtype != old.dtype):
+            dtype = np.result_type(old, new.dtype) if type(old) in NUMBERS else old.dtype
+            if new.shape != np.shape(old) or new.dtype != dtype:
                 raise TypeError(
                     f"scan needs a carry that keeps its shape and dtype, and {name} went from {np.result_type(old)} "
                     f"{np.shape(old)} to {new.dtype} {new.shape}. Start it with the shape and dtype that it ends in"
