@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def fit(
     epochs with no better `val_loss`, and the model goes back to its best. `on_epoch(history)` may return True
     to stop. The step is compiled if the run is long enough to repay that. The model is left in eval mode.
     """
-    from tqdm.auto import tqdm
+    tqdm = import_module("tqdm.auto" if progress else "tqdm").tqdm  # the first may warn in a notebook
 
     if batch_size < 1 or epochs < 0:
         raise ValueError(f"batch_size must be positive and epochs not negative; got {batch_size} and {epochs}")

@@ -1,5 +1,8 @@
 """Features that meet: writes, complex numbers, masks, vmap, scan, nested transforms and both back ends."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,3 +184,8 @@ def test_pandas_objects_that_would_pair_by_label_are_refused():
 def test_a_matrix_whose_star_means_matmul_is_refused():
     with pytest.raises(TypeError, match="matrix"):
         Tensor(np.eye(2), requires_grad=True) * np.matrix(np.ones((2, 2)))
+
+
+def test_compiling_may_be_the_first_thing_that_a_process_does():
+    code = "from autograd import Tensor, jit; print(jit(lambda x: Tensor(x) * 2, 'numpy')(1.0).item())"
+    assert float(subprocess.check_output([sys.executable, "-c", code])) == 2

@@ -19,7 +19,7 @@ Fit = Callable[[Value, Value], Value]
 Pull = Callable[["Node", Value], Iterable[tuple["Node", Value]]]
 
 NO_STATIC: Static = {}
-now = count().__next__  # a clock that ticks once for each Node
+now = count(1).__next__  # a clock that ticks once for each Node; 0 is before them all
 
 
 class Node:

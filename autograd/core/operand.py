@@ -38,7 +38,9 @@ def _operators(ufunc: np.ufunc) -> tuple[_Method, _Method, _Method]:
     """The methods for `self + other`, `other + self` and `self += other`."""
 
     def forward(self: "Operand", other: Any) -> Any:
-        if type(other) is not float and getattr(other, "__array_ufunc__", ...) is None:
+        if (type(other) is type(self) or type(other) is float) and not labels.HELD:
+            return FUNCTIONS[ufunc].apply((self, other))
+        if getattr(other, "__array_ufunc__", ...) is None:
             return NotImplemented  # NumPy's convention, which lazy gradients use
         result = FUNCTIONS[ufunc].apply((self, other))
         return labels.carry(ufunc, result, self, other) if labels.HELD or hasattr(other, "axes") else result
