@@ -26,6 +26,7 @@ PRIMITIVES = {
     if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
     if op.name not in ("item", "expect", "float", "scan", "unknown", "slopeless")
 }
+PRIMITIVES = dict(sorted(PRIMITIVES.items()))  # the collector's order differs from process to process
 every_sample = pytest.mark.parametrize("sample", SAMPLES.values(), ids=list(SAMPLES))
 COMPILED = {name: sample for name, sample in SAMPLES.items() if sample.compiles}
 
