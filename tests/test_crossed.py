@@ -53,9 +53,7 @@ STEPS = [  # each gives a real vector from two earlier ones
     lambda a, b, loop, each: np.fft.ifft(np.fft.fft(a) * np.exp(1j * b)).real,
     lambda a, b, loop, each: loop(lambda z, x: (z * np.exp(1j * x), z.imag), b[0] + 1j * b[1], a)[1],
     lambda a, b, loop, each: each(lambda row: through_a_view(row, b, loop, each))(np.outer(a, b)).mean(0),
-    lambda a, b, loop, each: loop(lambda c, x: (overwritten(c + x, b, loop, each), None if loop is scan else x), a, b)[
-        0
-    ],
+    lambda a, b, loop, each: loop(lambda c, x: (overwritten(c + x, b, loop, each), x), a, b)[0],
 ]
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from .dispatch import Shape, Value
 
 _BLOCK = 128  # NumPy's pairwise sum adds this many numbers before it starts to halve
-_SCALAR: type = np.float64  # whose shape and dtype are slow to ask for
+SCALAR: type = np.float64  # whose shape and dtype are slow to ask for
 _SMALL = 2**16  # elements
 
 
 def unbroadcast(g: Value, operand: Value) -> Value:
     """`g` in the operand's shape and dtype. An element that was used many times gets the sum of their gradients."""
-    if type(g) is _SCALAR is type(operand):
+    if type(g) is SCALAR is type(operand):
         return g
     if g.shape != operand.shape:
         g = total(g, stretched_axes(operand.shape, g.shape))

@@ -6,15 +6,14 @@ multiplies by its derivative, so the rules for real numbers serve as they are. A
 
 import numpy as np
 
+from .broadcasting import SCALAR
 from .dispatch import Value
 from .registry import define, helper
-
-_SCALAR: type = np.float64  # whose dtype is slow to ask for
 
 
 def conjugated(g: Value) -> Value:
     """A gradient as it enters or leaves the sweep."""
-    return np.conjugate(g) if type(g) is not _SCALAR and g.dtype.kind == "c" else g
+    return np.conjugate(g) if type(g) is not SCALAR and g.dtype.kind == "c" else g
 
 
 def check_real(result: Value) -> None:
