@@ -1,5 +1,7 @@
 """deltagrad's neural networks: layers, losses, optimisers, training and model files."""
 
+from typing import TYPE_CHECKING
+
 from .activations import gelu, log_softmax, logsumexp, relu, sigmoid, softmax, tanh
 from .convolution import Conv2d, flatten, max_pool2d
 from .evaluation import predict
@@ -22,3 +24,13 @@ __all__ += ["flatten", "gelu", "log_softmax", "logsumexp", "max_pool2d", "relu",
 __all__ += ["binary_cross_entropy_with_logits", "cross_entropy", "mse_loss"]
 __all__ += ["SGD", "Adam", "AdamW", "Optimizer", "clip_grad_norm"]
 __all__ += ["History", "draw_network", "fit", "predict", "summary"]
+
+_INSTEAD_OF_PYTORCHS = {"ReLU": "relu", "Sigmoid": "sigmoid", "Tanh": "tanh", "GELU": "gelu", "Flatten": "flatten"}
+_INSTEAD_OF_PYTORCHS |= {"CrossEntropyLoss": "cross_entropy", "MSELoss": "mse_loss", "MaxPool2d": "max_pool2d"}
+_INSTEAD_OF_PYTORCHS |= {"BatchNorm1d": "BatchNorm", "BatchNorm2d": "BatchNorm"}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        cure = f"; use nn.{_INSTEAD_OF_PYTORCHS[name]}" if name in _INSTEAD_OF_PYTORCHS else ""
+        raise AttributeError(f"module 'nn' has no attribute {name!r}{cure}")

@@ -31,7 +31,8 @@ def _pair(name: str, size: Size, least: int = 1) -> tuple[int, int]:
 
 def _batch_last(x: Value, window: tuple[int, ...], padding: tuple[int, int] = (0, 0)) -> Output:
     if x.ndim != 4:
-        raise ValueError(f"images need the shape (N, C, H, W), and have {x.shape}; x[:, None] adds a channel")
+        cure = "x[:, None] adds a channel, and x[None] makes one image a batch" if x.ndim == 3 else "reshape them"
+        raise ValueError(f"images need the shape (N, C, H, W), and have {x.shape}; {cure}")
     if any(n + 2 * pad < size for n, pad, size in zip(x.shape[2:], padding, window, strict=True)):
         raise ValueError(f"a window of {window} does not fit into images of shape {x.shape}, read as (N, C, H, W)")
     x = x.transpose(1, 2, 3, 0)

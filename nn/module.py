@@ -124,6 +124,8 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
         """One line for a layer, and an indented tree for a model."""
         lines = [f"{key}: {text}" for key, item in list(walk(self, deep=False))[1:] if (text := _outline(item))]
         if len(find(self, Module)) == 1:
+            settings = {name: x for name, x in attributes(self).items() if name != "training" and name[0] != "_"}
+            lines += [f"{name}={x}" for name, x in settings.items() if _is_setting(x)]
             return f"{type(self).__name__}({', '.join(lines)})"
         return "\n".join([f"{type(self).__name__}(", indent("\n".join(lines), "  "), ")"])
 
@@ -132,3 +134,7 @@ def _outline(item: object) -> str | None:
     if isinstance(item, Module):
         return repr(item)
     return str(item.shape) if isinstance(item, Tensor) else getattr(item, "__name__", None)
+
+
+def _is_setting(item: object) -> bool:
+    return isinstance(item, (int, float)) or (type(item) is tuple and 0 < len(item) < 5 and all(map(_is_setting, item)))

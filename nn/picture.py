@@ -57,7 +57,10 @@ def _on_zeros(model: Module) -> Pass:
     for _, layer in find(model, Linear):
         with suppress(Exception), np.errstate(all="ignore"):
             return observe(model, np.zeros((1, layer.weight.shape[1])), None, cross_entropy, training=False)
-    raise ValueError("draw_network needs Linear layers that run on a row of numbers, or else a sample as x=")
+    raise ValueError(
+        "draw_network needs Linear layers that run on a row of numbers, or else a sample as x=. "
+        "It draws no convolutions; for those, use nn.summary"
+    )
 
 
 def _chain(seen: Pass) -> list[Call]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, explain, grad, hessian, jacobian, jit, jvp, primitive, vjp
+from autograd import Tensor, explain, grad, hessian, jacobian, jvp, primitive, vjp
 
 Z, V = np.array([1 + 2j, -0.5 + 0.3j]), np.array([0.3 - 1j, 2 + 0.5j])
 close = np.testing.assert_allclose
@@ -71,8 +71,9 @@ def test_python_complex_is_weak_and_float_arguments_stay_right(maybe_jit):
         close(f(t, np.float32([1, 2])), np.exp(-1j * t * np.float32([1, 2])), 1e-6, strict=True)
 
 
-def test_a_compiled_part_is_no_view_of_the_argument(backend):
-    assert not np.shares_memory(jit(lambda z: z.real, backend)(Z), Z)
+def test_a_part_of_the_argument_is_a_view_of_it(maybe_jit):
+    part = maybe_jit(lambda z: z.real)(Z)
+    assert np.shares_memory(part, Z) and np.array_equal(part, Z.real)
 
 
 def test_an_element_that_does_not_count_adds_no_nan():

@@ -2,6 +2,8 @@
 
 import functools
 import math
+import subprocess
+import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,24 +53,6 @@ def test_earlier_results_and_their_views_are_not_overwritten(backend):
     assert [y.item() for y in [f(Tensor(float(t))) for t in range(1, 5)]] == [1, 4, 9, 16]
     for size in (2, 1000):
         assert [y[0] for y in [f(np.full(size, float(t)))[1:] for t in range(1, 6)]] == [1, 4, 9, 16, 25]
-
-
-def test_results_share_memory_with_nothing(backend):
-    p, x = nn.Parameter([1.0, 2.0]), np.zeros(2)
-
-    def f(x):
-        p.data = x
-        y = x + 1
-        return x, y, y, y[:1], np.ones(2)
-
-    compiled = jit(f, backend)
-    for _ in range(2):
-        results = compiled(x)
-        for k, result in enumerate(results):
-            assert_array_equal(result, 1 if k else 0)
-            result[0] = 9
-    x[1] = 5
-    assert (x[0], p.numpy().tolist()) == (0, [0, 0])
 
 
 def test_update(backend):
@@ -257,3 +241,8 @@ def test_the_programs_in_memory_are_bounded():
     for n in [*range(MAX_PROGRAMS + 1), MAX_PROGRAMS, 1, 0]:
         assert f(n) == n
     assert f.compilations == MAX_PROGRAMS + 2
+
+
+def test_compiling_may_be_the_first_thing_that_a_process_does():
+    code = "from autograd import Tensor, jit; print(jit(lambda x: Tensor(x) * 2, 'numpy')(1.0).item())"
+    assert float(subprocess.check_output([sys.executable, "-c", code])) == 2

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import nn
 from autograd import Tensor, grad, jit, no_grad
@@ -100,3 +101,20 @@ def test_a_pickle_from_release_0_1_opens_whole():
     opt.step()
     assert (layer.weight.tolist(), layer.weight.name, compiled(np.ones(2)).tolist()) == ([[0.5, 1.5]], "weight", [4.5])
     assert len(layer.parameters()) == 2
+
+
+def write(array, index, x):
+    array[index] = x
+    return array.sum()
+
+
+@pytest.mark.parametrize("index", [0, slice(1)])
+@pytest.mark.parametrize(("start", "cure"), [(20, "Start it with floats"), (20.0, r"np\.copy\(a\)")])
+def test_a_write_into_an_ndarray_names_its_cure(maybe_jit, index, start, cure):
+    with pytest.raises(TypeError, match=cure):
+        maybe_jit(grad(lambda x: write(np.full(3, start), index, x)))(1.5)
+
+
+def test_a_root_finder_names_its_cure():
+    with pytest.raises(TypeError, match=r"brentq.*Newton"):
+        grad(lambda a: brentq(lambda z: z**3 - a, 0, 2))(1.0)

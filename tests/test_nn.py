@@ -341,3 +341,17 @@ def test_the_extension_interface_cannot_spoil_a_graph():
             array[0] = 0
     y.backward()
     assert (p.item(), p.grad) == (-3, 12)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cure"),
+    [
+        (lambda x: nn.ReLU(), "use nn.relu"),
+        (lambda x: x.permute(1, 0, 2), "transpose"),
+        (lambda x: x.view(2, -1), "reshape"),
+        (lambda x: x.transpose(1, 2), "swapaxes"),
+    ],
+)
+def test_pytorchs_spellings_name_ours(mistake, cure):
+    with pytest.raises((AttributeError, TypeError, ValueError), match=cure):
+        mistake(Tensor(np.zeros((2, 3, 4))))

@@ -128,3 +128,9 @@ def test_with_no_renderer_the_error_says_what_to_install(tmp_path, monkeypatch):
         draw(Tensor(1.0), tmp_path / "a.gif")
     draw(Tensor(1.0), tmp_path / "a.dot")
     assert [path.name for path in tmp_path.iterdir()] == ["a.dot"]
+
+
+def test_a_convolutional_network_shows_its_layers_and_not_its_reshapes():
+    blocks = [f for _ in range(3) for f in (nn.Conv2d(2, 2, 3, padding=1), nn.BatchNorm(2), nn.relu)]
+    source = draw(nn.Sequential(*blocks)(np.ones((2, 2, 4, 4))).sum()).source
+    assert source.count("relu") == 3 and "6.weight" in source and "sliding_window_view" not in source

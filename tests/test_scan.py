@@ -192,3 +192,8 @@ def test_an_endless_trace_is_stopped(monkeypatch):
     monkeypatch.setattr("autograd.compiler.trace.MAX_OPS", 500)
     with pytest.raises(TraceError, match=r"more than 500 operations.*scan"):
         jit(long, "numpy")(np.ones(1))
+
+
+def test_scan_refuses_a_first_carry_that_would_be_truncated(maybe_jit):
+    with pytest.raises(TypeError, match="keeps its shape and dtype"):
+        maybe_jit(lambda xs: scan(lambda c, x: (x, c * 1), 0.5, xs))(np.array([1, 2, 3]))

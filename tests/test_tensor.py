@@ -331,3 +331,16 @@ def test_a_loop_over_rows_makes_one_buffer():
 def test_it_prints_like_an_array():
     text = repr(leaf([[1, 2], [3, 4]], dtype=np.float32, name="w"))
     assert text == "Tensor([[1., 2.],\n        [3., 4.]], dtype=float32, requires_grad=True, name='w')"
+
+
+def test_pandas_objects_that_would_pair_by_label_are_refused():
+    w, a = Tensor(2.0, requires_grad=True), pd.Series([1.0, 2.0], ["x", "y"])
+    assert (w * a - a).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="different indexes"):
+        w * a - a[::-1]
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_whose_star_means_matmul_is_refused():
+    with pytest.raises(TypeError, match="matrix"):
+        Tensor(np.eye(2), requires_grad=True) * np.matrix(np.ones((2, 2)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from test_ops import COMPILED, assert_same, floats, weighted
 
 import nn
@@ -162,3 +162,33 @@ class TestJacobians:
         assert_allclose(
             jacobian(lambda x: double(np.resize(X, (rows, 3)) @ x))(np.ones(3)), 2 * np.resize(X, (rows, 3))
         )
+
+
+def test_vmap_follows_an_edit_of_a_results_data():
+    def rounded(x):
+        y = x * 2
+        y.data = np.round(y.data)
+        return y * y
+
+    x = np.array([[0.3, 1.1], [2.4, -0.8]])
+    assert_array_equal(grad(lambda x: vmap(rounded)(x).sum())(x), 4 * np.round(2 * x))
+
+
+def test_vmap_refuses_an_edit_of_outside_data():
+    w = Tensor(np.zeros(2))
+
+    def f(x):
+        w.data += 1
+        return x + w
+
+    with pytest.raises(TraceError):
+        vmap(f)(np.ones((3, 2)))
+
+
+def test_vmap_gives_rows_that_lie_in_order():
+    def f(x):
+        x.reshape(-1)[0] = 9
+        return x
+
+    x = np.arange(24.0).reshape(2, 3, 4)
+    assert_array_equal(vmap(f, 1)(x), [f(row.copy()) for row in x.swapaxes(0, 1)])

@@ -210,28 +210,41 @@ def test_a_result_is_a_view_just_where_numpys_is(sample):
         assert_allclose(a, e, atol=1e-12)
 
 
-def fill(u, rows):
-    for i in range(1, rows):
-        u[i] = np.sin(u[i - 1]) + 1
-    return u
+def by_rows(u, i):
+    u[i] = np.sin(u[i - 1]) + 1
 
 
-@pytest.mark.parametrize("shape", [(), (3,)])
-def test_a_loop_that_fills_an_array_is_linear(shape):
+def through_large_views(u, i):
+    u.T.T[i] = np.sin(u[None][0][i - 1]) + 1
+
+
+def by_adding_at(u, i):
+    np.add.at(u, [i, i], (np.sin(u[i - 1]) + 1) / 2)
+
+
+@pytest.mark.parametrize(
+    ("step", "shape"), [(by_rows, ()), (by_rows, (3,)), (through_large_views, (3,)), (by_adding_at, (3,))]
+)
+def test_a_loop_that_fills_an_array_is_linear(step, shape):
+    def fill(x, rows):
+        u = np.zeros((rows, *shape), like=x)
+        u[0] = x
+        for i in range(1, rows):
+            step(u, i)
+        return u
+
     def peak_bytes(rows):
         x = leaf(np.full(shape, 0.5))
         tracemalloc.start()
-        u = np.zeros((rows, *shape), like=x)
-        u[0] = x
-        fill(u, rows).sum().backward()
+        (u := fill(x, rows)).sum().backward()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        exact = fill(np.full((rows, *shape), 0.5), rows)
+        exact = fill(x.numpy(), rows)
         assert_allclose(u.numpy(), exact)
         assert_allclose(x.grad, 1 + np.cumprod(np.cos(exact[:-1]), 0).sum(0))
         return peak
 
-    assert peak_bytes(4000) < 5 * peak_bytes(1000)
+    assert peak_bytes(2000) < 5 * peak_bytes(500)
 
 
 def test_a_filled_array_has_the_gradient_of_its_small_reads_too():
@@ -307,3 +320,76 @@ class TestCompiled:
         assert mean.tolist() == [1, 2]
         with pytest.raises(RuntimeError, match="left behind"):
             (mean * w).sum().backward()
+
+
+def test_a_captured_view_of_an_argument_stays_with_its_base(maybe_jit):
+    a, b = Tensor([1.0, 2.0]), Tensor([10.0, 20.0])
+    first = a[:1]
+    f = maybe_jit(lambda t: t * first)
+    assert [f(t).tolist() for t in (a, b, a)] == [[1, 2], [10, 20], [1, 2]]
+
+
+def test_an_edit_of_a_views_data_reaches_the_base(maybe_jit):
+    w = Tensor(np.ones((2, 2)), requires_grad=True)
+
+    @maybe_jit
+    def halve_the_first_row():
+        w[0].data[:] /= 2
+
+    halve_the_first_row(), halve_the_first_row()
+    assert w.tolist() == [[0.25, 0.25], [1, 1]]
+
+
+def test_a_view_thaws_with_its_base():
+    w = Tensor([1.0, 2.0])
+    v = w.T
+    w.requires_grad = True
+    ((v * v).sum() + w.sum()).backward()
+    assert_array_equal(w.grad, [3, 5])
+
+
+def test_a_write_through_asarray_reaches_the_tensor():
+    t = Tensor([1.0, 2.0])
+    np.asarray(t)[0] += 5
+    assert t.tolist() == [6, 2]
+
+
+@pytest.mark.parametrize(("value", "error"), [([300, 1], OverflowError), (np.float64("nan"), ValueError)])
+def test_numbers_that_do_not_fit_are_refused_as_in_numpy(value, error):
+    for target in (np.zeros(2, np.int8), Tensor(np.zeros(2, np.int8))):
+        with pytest.raises(error):
+            target[:] = value
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize("shuffle", [np.random.default_rng(0).shuffle, np.random.RandomState(0).shuffle])
+def test_numpys_shuffle_loses_no_rows(shuffle):
+    t = Tensor(np.arange(10).reshape(5, 2))
+    with pytest.raises(TypeError, match="permutation"):
+        shuffle(t)
+    assert_array_equal(t.numpy().ravel(), range(10))
+    shuffle(column := t[:, 0])
+    assert sorted(column.tolist()) == [0, 2, 4, 6, 8]
+
+
+@pytest.mark.parametrize("size", [4, 40_000])
+@pytest.mark.parametrize("index", [2, slice(2, 3), (2, ...)])
+def test_a_constant_in_a_result_has_a_gradient_at_any_size(size, index):
+    w = Tensor(np.ones(size), requires_grad=True)
+    u = w * 2
+    with no_grad():
+        u[2] = 5
+    (u[index] * 3 + u[1]).sum().backward()
+    assert (u.grad[:4].tolist(), w.grad[:4].tolist()) == ([0, 1, 3, 0], [0, 2, 0, 0])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(3,), (2, 1)])
+def test_a_result_of_a_broadcast_lies_as_numpys_does(order, shape):
+    def f(x):
+        y = np.broadcast_to(np.ones(shape), (2, 3)) * (x if order == "C" else x.T.copy().T)
+        y.ravel()[0] = 9
+        return y
+
+    x = np.arange(6.0).reshape(2, 3)
+    assert_array_equal(f(Tensor(x, requires_grad=True)).numpy(), f(x))

@@ -1,30 +1,31 @@
-"""How arrays and Tensors enter and leave a compiled program, as source for its entry function."""
+"""How arrays and outside Tensors enter a compiled program and are written back, as source for its entry function."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..core.caller import show_position, user_position
 from ..core.dispatch import Value
 from ..core.graph import Node
 from ..core.handle import node_of
-from ..core.mode import TraceError
 from ..core.primitive import LOST
-from ..core.tensor import Tensor, tensor_on
+from ..core.tensor import Tensor, lent, tensor_on
 from ..core.views import base_of, layout_of
-from ..transforms.tree import leaves, rebuild, tree_map
 from .doubles import OUTSIDE, UNTOUCHED, Double, Input, OuterTrace, kind_of
-from .guards.slots import is_value
+from .guards.state import State
 from .program import Var
 from .traced import Traced
 
 
-def _result(value: Value, is_cut: bool, grad: Value | None = None, name: str | None = None) -> Tensor:
+def made_tensor(value: Value, is_cut: bool, grad: Value | None = None, name: str | None = None) -> Tensor:
     """A Tensor that a program made. If it needed a gradient in there, its graph has been left behind."""
     node = Node(value, LOST if is_cut else None)
     node.grad, node.name = grad, name
     return tensor_on(node)
+
+
+def overlaps(array: Value, *others: Value) -> bool:
+    return any(np.may_share_memory(array, other) for other in others)
 
 
 def _ready(expression: str, name: str, made: list[str]) -> str:
@@ -36,12 +37,12 @@ def _ready(expression: str, name: str, made: list[str]) -> str:
 
 
 class Boundary:
-    def __init__(self, trace: OuterTrace, bind: Callable[[Any], str], guards: list[str]) -> None:
-        self.trace, self.bind, self.guards = trace, bind, guards
+    def __init__(self, trace: OuterTrace, state: State, bind: Callable[[Any], str], guards: list[str]) -> None:
+        self.trace, self.state, self.bind, self.guards = trace, state, bind, guards
         self.reads: dict[Var, str] = {}
         self.outputs: list[Var] = []
         self.passed: dict[int, str] = {}  # the local name of each Tensor among the arguments
-        self._arrays: list[tuple[Traced, Var, str]] = []  # each array argument, with its first variable and local name
+        self.arrays: list[tuple[Traced, Var, str]] = []  # each array argument, with its first variable and local name
 
     def tensor_argument(self, x: Tensor, name: str, path: str) -> None:
         if id(x) in self.passed:
@@ -57,57 +58,27 @@ class Boundary:
             self._guard_shape(name, x)
         traced = self.trace.input(np.asarray(x) if isinstance(x, np.ndarray) else x)
         traced.variable.name, self.reads[traced.variable] = path, name
-        self._arrays.append((traced, traced.variable, name))
+        self.arrays.append((traced, traced.variable, name))
         return traced
 
     def _guard_shape(self, name: str, x: Any) -> None:
         dtype = self.bind(x.dtype)
         self.guards.append(f"{name}.shape == {x.shape} and ({name}.dtype is {dtype} or {name}.dtype == {dtype})")
 
-    def _output(self, value: Any) -> str:
-        """Have the program compute a value; gives the expression for it."""
+    def output(self, value: Any, is_kept: bool = True) -> str:
+        """Have the program compute a value; gives the expression for it. One that is kept has memory of its own."""
         traced = self.trace.take(value)
+        if not is_kept and traced.variable in self.outputs:
+            return f"r{self.outputs.index(traced.variable)}"
         self.outputs.append(traced.variable)
         name = f"r{len(self.outputs) - 1}"
         if traced.ndim or traced.variable.weak:
             return name
         return f"np.array({name})" if isinstance(traced, np.ndarray) else f"{name}[()]"
 
-    def returned(self, result: Any) -> str:
-        """The expression for the function's result."""
-        return self.trace.run(lambda: self._returned(result))  # since what is pending is settled by more ops
-
-    def _returned(self, x: Any) -> str:
-        if type(x) in (tuple, list):
-            items = "".join(f"{self._returned(item)}, " for item in x)
-            return f"({items})" if type(x) is tuple else f"[{items}]"
-        if isinstance(x, (tuple, list, dict)):
-            return f"{self.bind(rebuild)}({self.bind(tree_map(id, x))}, {self._returned(leaves(x))})"
-        if isinstance(x, Tensor):
-            node = node_of(x)
-            if type(node) is Input:
-                return f"{self.bind(_result)}({self._output(node.out)}, {node.needs_grad})"
-            # The loss itself has a gradient of 1, which is not worth an output.
-            g = None if node.grad is None else self.trace.take(node.grad)
-            is_fixed = g is None or (g.variable.value is not None and not g.ndim)
-            grad = self.bind(g if g is None else g.example) if is_fixed else self._output(g)
-            return f"{self.bind(_result)}({self._output(node.out)}, {node.needs_grad}, {grad}, {self.bind(node.name)})"
-        if type(x) is Traced or type(x) is np.ndarray:
-            # A view, so that a change to its shape or flags cannot stay with a buffer that is used again.
-            return f"{self._output(x)}[()]" if x.ndim else self._output(x)
-        if not is_value(x):
-            raise TraceError(
-                f"cannot compile: the function returned a {type(x).__name__}. Return Tensors, arrays and "
-                f"numbers, or lists, tuples and dicts of them.{show_position(*user_position())}"
-            )
-        return self.bind(x)
-
-    def tensors(self, held: list[Tensor], by_identity: bool) -> list[str]:
+    def tensors(self) -> list[str]:
         """Guard and read the outside Tensors that the call used; gives the statements that write them back."""
-        return self.trace.run(lambda: self._tensors(held, by_identity))
-
-    def _tensors(self, held: list[Tensor], by_identity: bool) -> list[str]:
-        for traced, first, name in self._arrays:
+        for traced, first, name in self.arrays:
             if traced.settled().variable is not first:
                 self.trace.refuse(
                     f"the array argument `{first.name}` was changed in place", "Write into a copy, and return it"
@@ -124,13 +95,17 @@ class Boundary:
             tensor, node = self.passed.get(key) or self.bind(double.original), f"n{k}"
             self._guard(double, tensor, node)
             writes += self._writes(double, tensor, node, made, double in changed)
+        for view, local in self.trace.views.values():
+            if local.node.grad is not None:
+                g = _ready(self.output(local.node.grad), f"view_grad{len(made)}", made)
+                writes.append(f"{self.bind(view)}.node.grad = {g}")
         if self.passed:  # the trace took them to be different Tensors, and no views of what it wrote to
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
-            reached = {id(x) for tensor in held for x in (tensor, base_of(tensor))}
+            reached = {id(x) for tensor in self.state.reached(Tensor) for x in (tensor, base_of(tensor))}
             captured = self.bind(frozenset((doubles.keys() | reached) - self.passed.keys()))
             self.guards.append(f"len({ids} - {captured}) == {len(self.passed)}")
             for key, name in self.passed.items():  # where it matters which Tensor it is, it must be that one
-                if key in reached or by_identity:
+                if key in reached or self.state.mentions("id"):
                     self.guards.append(f"{name} is {self.bind(doubles[key].original)}")
                 self._guard_view(doubles[key], name, changed)
         return made + writes
@@ -178,26 +153,45 @@ class Boundary:
     def _writes(self, double: Double, tensor: str, node: str, made: list[str], has_changed: bool) -> list[str]:
         first, last = double.first, node_of(double.tensor)
         writes = []
+        keeps = {key for key, (array, _) in double.loans.items() if lent(double.tensor, key) is array}
         if has_changed and last is first and first.op is not OUTSIDE:
-            writes.append(
-                f"{node}.out = {_ready(self._output(last.out), f'{node}_out', made)}; {tensor}.pending = None"
-            )
+            writes.append(f"{node}.out = {_ready(self.output(last.out), f'{node}_out', made)}")
         elif has_changed:
-            grad = "None" if last.grad is None else self._output(last.grad)
-            made.append(
-                f"{node}_new = {self.bind(_result)}({self._output(last.out)}, {last.needs_grad}, {grad}, {node}.name)"
-            )
-            writes.append(f"{tensor}.node = {node}_new.node; {tensor}.pending = None")
+            grad = "None" if last.grad is None else self.output(last.grad)
+            parts = f"{self.output(last.out)}, {last.needs_grad}, {grad}, {node}.name"
+            made.append(f"{node}_new = {self.bind(made_tensor)}({parts})")
+            writes.append(f"{tensor}.node = {node}_new.node")
             if last.needs_grad and last.op is None:  # it was made a leaf
                 writes.append(f"{tensor}.node.op = None")
+        if has_changed and "data" not in keeps:
+            writes.append(f"{tensor}.pending = None")
         if first.needs_grad != first.original.needs_grad:
             writes.append(f"{node}.needs_grad = {first.needs_grad}")
         if "name" in first.written:
             writes.append(f"{node}.name = {self.bind(first.name)}")
         if "grad" in first.written and not self._is_first_grad(first):
-            g = "None" if first.grad is None else self._output(first.grad)
+            g = "None" if first.grad is None else self.output(first.grad)
             writes.append(f"{node}.grad = {_ready(g, f'{node}_grad', made)}")
+        for attribute, (array, before) in double.loans.items():
+            if array.settled().variable is not before:
+                held = self._loan(double.original, tensor, attribute, f"{node}_lent_{attribute}")
+                writes.append(f"({{}} if {held} is None else {held})[...] = {self.output(array, is_kept=False)}")
+                if attribute == "grad" and "grad" in keeps:
+                    writes.append(f"{node}.grad = {node}.grad if {held} is None else {held}")
         return writes
+
+    def _loan(self, original: Tensor, tensor: str, attribute: str, name: str) -> str:
+        """Give a name to the `.data` or `.grad` array that the caller holds, or to None. It is about to be edited."""
+        arrays = {self.bind(x): x for x in self.state.reached(np.ndarray)}
+        arrays |= {argument: x.example for x, _, argument in self.arrays if x.ndim}
+        if (array := lent(original, attribute)) is not None and overlaps(array, *arrays.values()):
+            self.trace.refuse(
+                f"the function edits a Tensor's .{attribute}, and also has that array by another name",
+                "Use the Tensor itself, or a copy of the array",
+            )
+        found = f"({name} := {self.bind(lent)}({tensor}, {attribute!r}))"
+        self.guards.append(f"({found} is None or not {self.bind(overlaps)}({', '.join([name, *arrays])}))")
+        return name
 
     def _is_first_grad(self, node: Input) -> bool:
         """As it is after `.grad` has been read, which lends out a copy."""

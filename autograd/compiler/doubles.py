@@ -5,11 +5,12 @@ from typing import Any, NoReturn, TypeVar, cast
 
 from ..core.dispatch import Value
 from ..core.graph import Node, now
-from ..core.handle import node_of
+from ..core.handle import Handle, node_of
 from ..core.mode import H, current, using
 from ..core.primitive import LOST, Primitive
 from ..core.tensor import Tensor, tensor_on
 from ..core.views import View
+from .program import Var
 from .trace import Trace
 from .traced import Traced
 
@@ -76,6 +77,7 @@ class Double:
         with using(unhooked=True):
             self.original, self.first = original, Input(node_of(original), trace)
         self.tensor = tensor_on(self.first)
+        self.loans: dict[str, tuple[Any, Var]] = {}  # its first "data" and "grad", which the caller may hold too
 
 
 class OuterTrace(Trace):
@@ -104,6 +106,13 @@ class OuterTrace(Trace):
             local = self._same_view(local, view) if isinstance(view, View) else self.double(local).tensor
         result: H = local
         return result
+
+    def lending(self, tensor: Handle, attribute: str, array: Any) -> None:
+        if type(node := tensor.node) is Input and type(array) is Traced:
+            first = node.first_value if attribute == "data" else node.first_grad
+            if type(first) is Traced and array.variable is first.variable:
+                double = next(double for double in self.doubles.values() if double.first is node)
+                double.loans.setdefault(attribute, (array, array.variable))
 
     def _same_view(self, tensor: Tensor, view: View) -> Tensor:
         if id(tensor) not in self.views:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor
 from . import MISS, source
 from .arguments import Arguments
 from .boundary import Boundary
@@ -17,6 +16,7 @@ from .doubles import OuterTrace
 from .guards.state import State
 from .guards.watcher import collector_paused
 from .program import prune, separate_outputs
+from .results import Results
 
 # Any error means a miss. The function is then traced again, and so raises the real error by itself.
 # The writes are one line with no call in it, so not even Ctrl-C can come between them.
@@ -69,7 +69,7 @@ class _Entry:
         bind = partial(_bind, self.namespace)  # a method would make a cycle, which keeps large arrays alive
         self.trace, self.state = OuterTrace(), State(bind)
         self.guards = ["recording" if recording else "not recording"]
-        self.boundary = Boundary(self.trace, bind, self.guards)
+        self.boundary = Boundary(self.trace, self.state, bind, self.guards)
         self.arguments = Arguments(self.boundary, self.state, fixed)
 
     def call(self, f: Callable[..., Any], args: Any, kwargs: Any) -> None:
@@ -83,8 +83,9 @@ class _Entry:
             raise side_effect
 
     def build(self, backend: str) -> Any:
-        result = self.boundary.returned(self.result)
-        writes = self.boundary.tensors(self.state.reached(Tensor), self.state.mentions("id"))
+        # In the trace, since what is pending is settled by more ops.
+        result = self.trace.run(lambda: Results(self.boundary, self.result).expression)
+        writes = self.trace.run(self.boundary.tensors)
         program = prune(self.trace.body, self.trace.inputs, self.boundary.outputs)
         separate_outputs(program)
         if backend == "native":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.arrays import NUMBERS, as_operand
+from ..core.arrays import NUMBERS, as_written
 from ..core.caller import scipy_caller
 from ..core.dispatch import USE_OUR_NUMPY, Value
 from ..core.handle import value_of
@@ -71,7 +71,7 @@ class Traced(Operand):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
         cure = (
             "Write `import autograd.numpy as np`, or drop np.asarray and np.array; "
-            "to index a captured array X, write Tensor(X)[rows], made once outside"
+            "to index a captured array X, use its np.take(X, rows, 0), or make X a Tensor outside"
         )
         what = f"{scipy_caller() or 'NumPy'} asked for the values of an array that varies"
         values = np.array(self._leave(what, cure), dtype)
@@ -116,16 +116,17 @@ class Traced(Operand):
         value: Value = self.example
         return value
 
-    def _state(self) -> tuple[object, object]:
+    def _state(self) -> tuple[object, ...]:
         return self.variable, self.example
 
     def _frozen(self) -> "Traced":
         return Traced(self.owner, self.variable, self.example)
 
+    def _blank(self, layout: Value) -> "Traced":
+        return Traced(self.owner, Var(layout.shape, layout.dtype), layout)
+
     def _accept(self, value: Any) -> "Traced":
-        if type(value) in NUMBERS:
-            value = np.array(value, self.dtype)[()]
-        if isinstance(value := as_operand(value), Tensor):
+        if isinstance(value := as_written(value, self.dtype), Tensor):
             if value.requires_grad and current().recording:
                 raise TypeError(
                     f"A Tensor was written into an ndarray, which would lose its gradient. {USE_OUR_NUMPY}."

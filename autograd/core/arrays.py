@@ -44,6 +44,16 @@ def as_operand(data: Any) -> Any:
     raise TypeError(f"dtype {dtype} is not supported; convert the data to float64 or integers first")
 
 
+def as_written(data: Any, dtype: np.dtype[Any]) -> Any:
+    """`as_operand`, for a write into this dtype. NumPy refuses numbers that do not fit, unless they are in an array."""
+    if type(data) in NUMBERS:
+        return np.array(data, dtype)[()]
+    operand = as_operand(data)
+    if dtype.kind in "iu" and not isinstance(operand, Operand) and isinstance(data, list | tuple | np.generic):
+        np.empty(operand.shape, dtype)[...] = data
+    return operand
+
+
 def holds_operands(items: Sequence[Any]) -> bool:
     kinds = set(map(type, items))
     if any(issubclass(kind, Operand) for kind in kinds):
@@ -62,6 +72,9 @@ def snapshot(data: Any) -> Any:
     array = data if type(data) is np.ndarray and data.dtype in FLOATS else as_operand(data)
     if type(array) is not np.ndarray:
         return array.copy("K")
+    if array.base is not None and 0 in array.strides and not array.flags.forc:
+        # A broadcast stays one. A full copy would have an order of axes, and would pass that on to results.
+        return np.broadcast_to(array[tuple([slice(None if n else 1) for n in array.strides])].copy("K"), array.shape)
     if array.nbytes < _SHARE_FROM_BYTES:
         return array.copy("K") if array.ndim else array[()]
     _keep_freed_memory()

@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+import opcode
 import sys
 from collections.abc import Callable, Iterable
 from types import FrameType
@@ -11,7 +12,14 @@ OUR_PACKAGES = frozenset({"autograd", "nn"})
 _NOT_THE_USERS = OUR_PACKAGES | {"numpy", "scipy", "contextlib"}
 
 USE_DENSE = "Use a dense matrix, A.toarray(), or give the sparse operation a derivative with autograd.primitive"
-USE_OUR_SCIPY = "Import it from autograd.scipy; if that has no derivative for it, give it one with autograd.primitive"
+USE_OUR_SCIPY = (
+    "Import it from autograd.scipy, which has derivatives for much of special, stats and linalg. If you did, build it "
+    "from NumPy's functions, such as np.interp and np.convolve, or give it a derivative with autograd.primitive"
+)
+USE_NEWTON = (
+    "To minimise, pass value_and_grad(f) with jac=True. To differentiate a root, find it with detach() on the "
+    "parameters, and then take one Newton step with the Tensors"
+)
 _CURES = {
     "scipy.sparse": USE_DENSE,
     "scipy.integrate": "SciPy's solvers and integrals cannot be differentiated. Write a fixed-step loop, such as "
@@ -31,6 +39,11 @@ def user_position() -> tuple[str, int]:
     return frame.f_code.co_filename, frame.f_lineno
 
 
+def is_assigning(frame: FrameType) -> bool:
+    """Whether a frame is at a statement `x[i] = v` of its own, and not in a call of compiled code."""
+    return opcode.opname[frame.f_code.co_code[frame.f_lasti]] == "STORE_SUBSCR"
+
+
 def cure_for_library(frames: Iterable[tuple[FrameType, int]]) -> str | None:
     """What to do instead, if the frames lead into a library that we cannot follow before they reach a transform."""
     for frame, _ in frames:
@@ -45,12 +58,12 @@ def cure_for_library(frames: Iterable[tuple[FrameType, int]]) -> str | None:
 def scipy_caller() -> str | None:
     """The function of SciPy's that the user called, if that is what is running."""
     name, frame = None, sys._getframe(1)
-    while frame.f_back and package_of(module := frame.f_globals.get("__name__", "")) in _NOT_THE_USERS:
+    while frame.f_back and package_of(module := frame.f_globals.get("__name__") or "") in _NOT_THE_USERS:
         if package_of(module) == "scipy":
             code, names = frame.f_code, frame.f_locals
             decorated = [f for f in map(names.get, code.co_freevars) if inspect.isfunction(f)]
             if decorated and "<locals>" in code.co_qualname:
-                module, code = decorated[0].__module__, inspect.unwrap(decorated[0]).__code__
+                module, code = decorated[0].__module__ or module, inspect.unwrap(decorated[0]).__code__
             owner = getattr(names.get("self"), "name", None)  # of a distribution
             name = ".".join([*module.split(".")[:2], f"{owner}.{code.co_name}" if owner else code.co_qualname])
         frame = frame.f_back

@@ -17,8 +17,12 @@ FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it
 
 USE_OUR_NUMPY = (
     "Write `import autograd.numpy as np`: inside grad and its kin, the float arrays that its functions make can hold "
-    "a gradient, as np.zeros(n) and np.copy(a) do"
+    "a gradient. That goes for np.zeros(n) and np.copy(a), but not for a.copy()"
 )
+
+
+class LostGradient(TypeError):
+    """A Tensor was about to become plain numbers."""
 
 
 class Foreign:

@@ -54,6 +54,11 @@ class Hook:
         if self.outer is not None:
             self.outer.updating(leaf, value)
 
+    def lending(self, tensor: Handle, attribute: str, array: Value) -> None:
+        """This array has become the Tensor's `.data` or `.grad`, and may be edited."""
+        if self.outer is not None:
+            self.outer.lending(tensor, attribute, array)
+
     def recorded(self, node: Node) -> None:
         """An op on Tensors has made this Node."""
         if self.outer is not None:

@@ -1,13 +1,15 @@
 """The ndarray-like face of a Tensor: its operators and methods, which all go through the table in dispatch.py."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 
 from . import labels
+from .caller import is_assigning
 from .dispatch import FUNCTIONS, USE_OUR_NUMPY, Foreign, Shape, Value, deliver, dispatch, unsupported
 
 T = TypeVar("T")
@@ -104,7 +106,7 @@ class Operand(Foreign):
         """A real array that lies in memory as this one would, so that NumPy can say what is a view."""
         raise NotImplementedError
 
-    def _state(self) -> tuple[object, object]:
+    def _state(self) -> tuple[object, ...]:
         """Objects that are replaced when the values or their history change."""
         raise NotImplementedError
 
@@ -114,6 +116,10 @@ class Operand(Foreign):
 
     def _frozen(self) -> Self:
         """What this one holds, out of reach of later writes."""
+        raise NotImplementedError
+
+    def _blank(self, layout: Value) -> Self:
+        """Another of this type, with the shape and dtype of `layout` and as yet no values."""
         raise NotImplementedError
 
     def _accept(self, value: Any) -> Self:
@@ -208,8 +214,10 @@ class Operand(Foreign):
         """The same as `np.compress(condition, self, axis)`."""
         return FUNCTIONS[np.compress](condition, self, axis)
 
-    def view(self) -> Self:
-        """The same elements. To read their bytes as another dtype, use `.numpy().view(dtype)`."""
+    def view(self, *mistake: NoReturn) -> Self:
+        """The same elements."""
+        if mistake:
+            raise TypeError("for another shape use t.reshape(...), and for another dtype t.numpy().view(dtype)")
         return self[...]
 
     def tobytes(self, order: Any = "C") -> bytes:
@@ -252,6 +260,12 @@ class Operand(Foreign):
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
+    def _written(self, dtype: Any) -> Value:
+        """The numbers, for `array[index] = self`."""
+        if np.dtype(dtype).kind in "iub":
+            return self._leave("A Tensor was written into an array of integers", "Start it with floats: 20.0 for 20")
+        return self._leave("A Tensor was written into an ndarray", USE_OUR_NUMPY)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
         cure = (
             f"{USE_OUR_NUMPY}, and autograd.scipy for SciPy. Or use np.stack([t1, t2]) for a list of Tensors, "
@@ -260,9 +274,9 @@ class Operand(Foreign):
         return np.array(self._leave("A Tensor was converted to an ndarray", cure, "t.numpy()"), dtype)
 
     def __float__(self) -> float:
-        cure = (
-            f"Use np.exp(t) and its kin, not math, and t.astype(float) for float(t). To fill an array: {USE_OUR_NUMPY}"
-        )
+        if is_assigning(sys._getframe(1)):
+            return float(np.asarray(self._written(float)).item())
+        cure = "Use np.exp(t) and its kin, not math, and t.astype(float) for float(t)"
         return float(np.asarray(self._leave("A Tensor was converted to a float", cure, "t.detach().item()")).item())
 
     def __complex__(self) -> complex:
@@ -270,7 +284,7 @@ class Operand(Foreign):
         return complex(np.asarray(self._leave("A Tensor was converted to a complex", cure, "t.detach().item()")).item())
 
     def __int__(self) -> int:
-        return int(np.asarray(self._concrete("int()")).item())
+        return int(np.asarray(self._written(int) if is_assigning(sys._getframe(1)) else self._concrete("int()")).item())
 
     def __index__(self) -> int:
         if self.dtype.kind in "fc":  # no value is read for this answer: NumPy 2.0 asks it of every exponent

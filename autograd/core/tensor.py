@@ -6,6 +6,7 @@ edit can alter a gradient: writes make new Nodes, and `.data` and `.grad` lend o
 
 from __future__ import annotations
 
+import sys
 from operator import attrgetter
 from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, Self
@@ -15,10 +16,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import copies
 from . import writes as writes  # which signs up the square brackets
-from .arrays import NUMBERS, as_operand, check_dtype
-from .caller import USE_OUR_SCIPY, cure_for_library, scipy_caller
+from .arrays import as_operand, as_written, check_dtype
+from .caller import USE_NEWTON, USE_OUR_SCIPY, cure_for_library, is_assigning, scipy_caller
 from .complex import check_real, conjugated
-from .dispatch import USE_OUR_NUMPY, Value
+from .dispatch import USE_OUR_NUMPY, LostGradient, Value
 from .graph import Node, sweep
 from .handle import Handle, node_of, value_of
 from .loans import Loan, edit, lendable
@@ -69,7 +70,8 @@ class Tensor(Handle):
         if not root.needs_grad:
             raise RuntimeError(
                 "backward() found no graph. Make the inputs with requires_grad=True, "
-                "and compute the result outside no_grad()"
+                "and compute the result outside no_grad(). Under no_grad(), update with `w -= step`, "
+                "as `w = w - step` gives a Tensor that needs no gradient"
             )
         if gradient is not None:
             seed = conjugated(conformed(gradient, root.out, "the gradient"))
@@ -107,7 +109,7 @@ class Tensor(Handle):
             assert isinstance(view.base, Tensor)
             return view.of(view.base.data)
         if not isinstance(here.pending, Loan):
-            here.pending = Loan(lendable(node_of(here).out))
+            here.pending = Loan(here._lend("data", node_of(here).out))
         array: Value = here.pending.array
         return array
 
@@ -123,7 +125,7 @@ class Tensor(Handle):
         here = self._here()
         node = node_of(here) if isinstance(here.pending, Log) else here.node
         if node.grad is not None and node.grad is not here._lent_grad:
-            node.grad = here._lent_grad = lendable(node.grad)
+            node.grad = here._lent_grad = here._lend("grad", node.grad)
         return here.pending.gradient(node.grad) if isinstance(here.pending, Log) else node.grad
 
     @grad.setter
@@ -136,6 +138,12 @@ class Tensor(Handle):
             node.grad = np.zeros(here.shape, here.dtype)
         elif grad is not node.grad:
             node.grad = conformed(grad, node.out, "the new grad")
+
+    def _lend(self, attribute: str, value: Value) -> Value:
+        array = lendable(value)
+        if (hook := current().hook) is not None:
+            hook.lending(self, attribute, array)
+        return array
 
     @property
     def requires_grad(self) -> bool:
@@ -187,6 +195,8 @@ class Tensor(Handle):
     # The ways out
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
+        if self.dtype.kind in "fc" and is_assigning(sys._getframe(1)):  # and so is not the index
+            return np.array(self._written(dtype), dtype)
         values = super().__array__(dtype, copy)
         if copy or values.dtype != self.dtype or not values.ndim or self.requires_grad:
             return values
@@ -195,8 +205,8 @@ class Tensor(Handle):
     def _keep_gradient(self, what: str, cure: str) -> None:
         if current().recording and self.requires_grad:
             if name := scipy_caller():
-                what, cure = f"A Tensor was handed to {name}", USE_OUR_SCIPY
-            raise TypeError(f"{what}, which would lose its gradient. {cure_for_library(walk_stack(None)) or cure}.")
+                what, cure = f"A Tensor was handed to {name}", USE_NEWTON if ".optimize." in name else USE_OUR_SCIPY
+            raise LostGradient(f"{what}, which would lose its gradient. {cure_for_library(walk_stack(None)) or cure}.")
 
     def _concrete(self, what: str) -> Value:
         value = node_of(self).out
@@ -238,8 +248,11 @@ class Tensor(Handle):
         out = self.node.out
         return out._layout() if isinstance(out, Operand) else out
 
-    def _state(self) -> tuple[object, object]:
-        return self.node, self.node.out
+    def _state(self) -> tuple[object, ...]:
+        return self.node, self.node.out, self.node.needs_grad
+
+    def _blank(self, layout: Value) -> Any:
+        return wrap(layout)
 
     def _is_tracked(self) -> bool:
         return self.node.needs_grad
@@ -258,14 +271,8 @@ class Tensor(Handle):
                 "a leaf that needs a gradient, or a view of one, cannot be written to while recording. "
                 "Update it under `with no_grad():`, or write into a copy: y = x.copy()"
             )
-        given, value = value, np.array(value, self.dtype)[()] if type(value) in NUMBERS else as_operand(value)
+        value = as_written(value, self.dtype)
         if not isinstance(value, Tensor):
-            if (
-                self.dtype.kind in "iu"
-                and not isinstance(value, Operand)
-                and isinstance(given, list | tuple | np.generic)
-            ):
-                np.empty(value.shape, self.dtype)[...] = given  # NumPy refuses numbers that do not fit
             return wrap(value.astype(self.dtype))
         if self.dtype.kind in "iub":
             value._keep_gradient(f"A Tensor was written into one of dtype {self.dtype}", f"Use floats. {USE_OUR_NUMPY}")
@@ -329,6 +336,13 @@ def store(tensor: Tensor, value: Value) -> None:
         here.pending.settle(here)
     here.pending = None
     edit(here, value)
+
+
+def lent(tensor: Tensor, attribute: str) -> Value | None:
+    """The array that a Tensor has given out as its "data" or "grad", if it still goes by that."""
+    if attribute == "grad":
+        return tensor._lent_grad if tensor._lent_grad is tensor.node.grad else None
+    return tensor.pending.array if isinstance(tensor.pending, Loan) else None
 
 
 def unlent_grad(tensor: Tensor) -> Value | None:

@@ -1,6 +1,7 @@
 """Views. One remembers its base and how it was made, and is made again when the base has changed."""
 
 from dataclasses import dataclass
+from operator import is_
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -51,7 +52,7 @@ class Changes:
 
     def spares(self, view: "View", x: Any) -> bool:
         """Whether `x`, which that view made, is still up to date."""
-        return view.seen[2] is self.version()
+        return view.version is self.version()
 
     def read(self, view: "View") -> Operand | None:
         """The view's elements, or None if settling is the better way to them."""
@@ -65,7 +66,8 @@ class View:
     layout: Value  # what NumPy made of an array that lies in memory as the base does
     read_only: bool = False
     detached: bool = False  # made under no_grad, from what has a graph
-    seen: tuple[object, ...] = ()  # the state of the base at the time
+    state: tuple[object, ...] | None = None  # of the base when the view was last made; None if it never was
+    version: object = None  # of the base's pending changes then
 
     def make(self) -> Operand:
         changes = self.base.pending
@@ -81,17 +83,17 @@ class View:
 
     def remember(self) -> None:
         changes = self.base.pending
-        self.seen = (
-            *self.base._state(),
-            changes.version() if isinstance(changes, Changes) else None,
-            self.base._is_tracked(),
-        )
+        self.state, self.version = self.base._state(), changes.version() if isinstance(changes, Changes) else None
+
+    def _is_up_to_date(self, x: Operand) -> bool:
+        if self.state is None or not all(map(is_, self.state, self.base._state())):
+            return False
+        changes = self.base.pending
+        return changes.spares(self, x) if isinstance(changes, Changes) else self.version is None
 
     def settle(self, x: Operand, /) -> None:
-        changes, state, seen = self.base.pending, self.base._state(), self.seen
-        if state[0] is seen[0] and state[1] is seen[1] and self.base._is_tracked() is seen[3]:  # noqa: SIM102
-            if changes.spares(self, x) if isinstance(changes, Changes) else seen[2] is None:
-                return
+        if self._is_up_to_date(x):
+            return
         with using(recording=not self.detached):
             x._become(self.make())
         self.remember()
@@ -114,11 +116,14 @@ def derive(op: Primitive, x: Any, *operands: Value, read_only: bool = False, **s
         view.layout = result._layout()
     else:
         view.layout = op.forward(source, *map(layout_of, operands), **static)
-        result = view.make() if result is None else result
-    if type(view.layout) is np.ndarray and np.may_share_memory(view.layout, source):
-        view.detached |= not current().recording and view.base._is_tracked()
+    if not (type(view.layout) is np.ndarray and np.may_share_memory(view.layout, source)):
+        return view.make() if result is None else result
+    view.detached |= not current().recording and view.base._is_tracked()
+    if result is None:  # it is made when it is read, which the `u[0]` of `u[0][i]` never is
+        result = x._blank(view.layout)
+    else:
         view.remember()
-        result.pending = view
+    result.pending = view
     return result
 
 

@@ -1,11 +1,14 @@
 """`x[index]` and `x[index] = value`. No op works in place: a write gives the base new values, and its views follow."""
 
 import operator
+import sys
 from itertools import zip_longest
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from .caller import is_assigning
 from .complex import COMPLEX, IMAG, REAL
 from .dispatch import Shape, Value
 from .indexing import ARRAY, Index, fill, parse
@@ -34,6 +37,8 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
         hook.writing(base)
     if _is_in_place(value, base, view, at):  # the last step of `x[i] += v`, which has written already
         return
+    if type(index) is int and isinstance(value, Operand) and value is not base and base_of(value) is base:
+        _check_not_shuffled(sys._getframe(2))
     value = base._accept(value)
     if view is not None and view.detached and current().recording:
         raise RuntimeError(
@@ -98,6 +103,12 @@ def _check_writable(x: Operand, view: View | None) -> None:
         raise ValueError(
             "assignment destination is read-only, as NumPy's broadcasts, diagonals and windows are; copy it"
         )
+
+
+def _check_not_shuffled(caller: FrameType) -> None:
+    """NumPy's shuffle swaps a Tensor's rows like a list's items. They are views, so one of the two would be lost."""
+    if not is_assigning(caller):
+        raise TypeError("shuffle would repeat some rows of a Tensor. Write t = t[rng.permutation(len(t))]")
 
 
 def _is_in_place(value: Any, base: Operand, view: View | None, at: Index) -> bool:

@@ -1,5 +1,6 @@
 """Ways to look at a graph: `gradcheck`, `detect_nan` and `draw`. Each loads the code behind it on first use."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ def gradcheck(
     __tracebackhide__ = True  # pytest and IPython show the caller's line and our message, not this function
     if not callable(f):
         raise TypeError("gradcheck takes a function and its arguments, as in gradcheck(f, x)")
+    if gradient is None and args and inspect.isfunction(args[-1]) and not _takes(f, args):
+        raise TypeError("pass a hand-written gradient by name, as in gradcheck(cost, w, gradient=backprop)")
     if order < 1:
         raise ValueError(f"order must be at least 1, and is {order}")
     if gradient is not None and not callable(gradient):
@@ -42,6 +45,13 @@ def gradcheck(
 
     with using(recording=True), np.errstate(all="ignore"):
         return check_engine(f, args, order) if gradient is None else check_by_hand(f, args, gradient)
+
+
+def _takes(f: Callable[..., object], args: tuple[object, ...]) -> bool:
+    try:
+        return bool(inspect.signature(f).bind(*args))
+    except TypeError:
+        return False
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from ..core.tensor import Tensor, copy_of, tensor_on
 from ..transforms.derivatives import as_output
 from ..transforms.pullback import Pullback, operands_of
 from ..transforms.tree import leaves, rebuild
-from .differences import Finding, Probe
+from .differences import TOO_SMALL, Finding, Probe
 from .report import GradcheckError, Report
 from .subject import RANDOM, is_inexact, names_of, undone, widen_all, widened
 
@@ -44,7 +44,7 @@ def check_engine(f: Callable[..., object], args: tuple[object, ...], order: int)
         rows = _check(call, inputs, order, on_arrays=partial(call, lambda x: x.out.copy()))
     if not any(finding.measured for _, finding in rows) and (not inputs or any(x.out.size for _, x in inputs)):
         raise TypeError("gradcheck found no float argument or parameter to vary; write 2.0 for 2, or .astype(float)")
-    table = [(x.name, n, x.shape, x.method, f"{x.error:.1e}") for n, x in rows]
+    table = [(x.name, n, x.shape, x.method, "" if x.method == TOO_SMALL else f"{x.error:.1e}") for n, x in rows]
     return Report("gradcheck passed", [("input", "order", "shape", "checked", "worst error"), *table])
 
 
@@ -196,5 +196,6 @@ def _cause(overall: Finding, irregular: dict[str, str]) -> str:
     either = f"either {kink}, or " if "kink" in irregular else ""
     return (
         f"each rule is right on its own, so {either}the gradient is lost between ops. "
-        "Look for detach(), no_grad(), .item(), .numpy() or .data on the way"
+        "Look for detach(), no_grad(), .item(), .numpy() or .data on the way, "
+        "or for an input that only decides branches, as in a bisection"
     )

@@ -35,6 +35,8 @@ def brief(x: Value, up_to: int = 1) -> str:
     """The elements if there are few, and otherwise their size."""
     if 0 < np.size(x) <= up_to:
         return ", ".join(number(element, 4 if np.size(x) == 1 else 3) for element in np.ravel(x))
+    if np.size(x) and np.asarray(x).dtype.kind in "iu":  # such as indices
+        return f"{np.min(x)} to {np.max(x)}"
     return f"rms {number(size(x), 2)}"
 
 
@@ -77,7 +79,7 @@ class Card(NamedTuple):
 
     def _heading(self) -> tuple[str, str]:
         role = self.role if all(x is None or np.isfinite(x).all() for x in (self.value, self.grad)) else "not finite"
-        shape = [str(np.shape(self.value))] if np.ndim(self.value) else []
+        shape = [f'<font color="#666666">{np.shape(self.value)}</font>'] if np.ndim(self.value) else []
         remarks = [f"<i>{remark}</i>" for remark in ("graph left behind", "not finite") if remark in (role, self.role)]
         return "&#160; ".join([*self.title, *shape, *remarks]), _FILL[role]
 

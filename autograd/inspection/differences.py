@@ -11,6 +11,8 @@ from ..core.dispatch import Shape, Value
 
 Problem = Literal["", "wrong", "kink", "not finite"]
 
+TOO_SMALL = "within rounding"  # a slope so near 0 that its relative error means nothing
+
 _STEPS = (1e-5, 1e-6, 1e-7, 1e-8, 1e-4, 1e-3)  # relative to the input's size, tried until one settles it
 _TOLERANCE = 1e-6  # relative to the slope
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)  # relative to the function's terms
@@ -171,7 +173,7 @@ class Probe:
             return Finding(name, self._like.shape, method)
         worst = max(findings, key=lambda x: (x.problem == "wrong", x.problem != "", x.error))
         worst.error /= max(max(abs(x.measured.slope), abs(x.claimed)) for x in findings if x.measured) or 1
-        worst.method = "within rounding" if worst.error > 1e-3 else method
+        worst.method = TOO_SMALL if worst.error > 1e-3 else method
         return worst
 
     def slopes(self, worst: Finding, count: int) -> tuple[Value, Value, Value]:

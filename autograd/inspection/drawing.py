@@ -11,9 +11,10 @@ from ..core.graph import Node, ancestry
 from ..core.indexing import ARRAY, index_source, pieces_of
 from ..core.masks import masked_chain_rule, summed
 from ..core.mode import using
-from ..core.parts import INDEX, PUT, Part, Piece
+from ..core.parts import IDENTITY, INDEX, PUT, Part, Piece
 from ..core.primitive import LOST
 from ..ops.elementwise import WHERE
+from ..ops.shape import CAST, CONCATENATE, RESHAPE, TRANSPOSE, WINDOWS
 from ..transforms.pullback import operands_of
 from .cards import GRADIENT_INK, Card, brief, legend, size
 from .render import FONT, Picture, escape
@@ -26,6 +27,7 @@ _SYMBOLS = {FUNCTIONS[function]: sign for function, sign in _SIGNS.items()}
 _COMMUTING = {
     FUNCTIONS[f] for f in (np.add, np.multiply, np.maximum, np.minimum, np.hypot, np.logaddexp, np.logaddexp2)
 }
+_REARRANGING = {RESHAPE, TRANSPOSE, WINDOWS, CONCATENATE, CAST, IDENTITY}
 _OP_STYLE = {"shape": "box", "style": "rounded,filled", "fillcolor": "#444444", "fontcolor": "white", "penwidth": "0"}
 
 
@@ -60,6 +62,10 @@ def _roles(node: Node) -> list[str]:
     return ["1st", "2nd", "3rd", *(f"{k + 1}th" for k in range(3, count))]
 
 
+def _only_rearranges(node: Node) -> bool:
+    return node.op in _REARRANGING and len(node.edges) == 1 and node.name is None
+
+
 def _shares(node: Node) -> dict[int, Value]:
     """What the last backward pass sent to each operand, by its position."""
     if node.grad is None:
@@ -76,10 +82,13 @@ class Drawing:
     def __init__(self, root: Node) -> None:
         nodes = ancestry([root])
         results = [node for node in nodes if node.edges]
+        # In a large graph, the first to go are the ops that only rearrange, of which a convolution has a dozen.
+        self.skipped = {x for x in results if len(results) > _ALL_OPS_UP_TO and x is not root and _only_rearranges(x)}
+        results = [node for node in results if node not in self.skipped]
         hidden = results[_FIRST_OPS:-_LAST_OPS] if len(results) > _ALL_OPS_UP_TO else []
         self.root, self.hidden = root, set(hidden)
         self.is_compact = len(results) - len(hidden) > _IN_FULL_UP_TO
-        self.uses = Counter(parent for node in results for _, parent in node.edges)
+        self.uses = Counter(parent for node in results for parent, _ in self._parents(node).values())
         self.ids: dict[Hashable, str] = {}
         self.cards: dict[str, Card] = {}
         self.groups: dict[str, list[str]] = {}
@@ -100,6 +109,17 @@ class Drawing:
             self._left_out(hidden)
         self._finish()
 
+    def _parents(self, node: Node) -> dict[int, tuple[Node, Value]]:
+        """By its position, each operand that needs a gradient, or what that was rearranged from, and its value."""
+        parents = {}
+        for k, parent in node.edges:
+            value = node.values[k]
+            while parent in self.skipped:
+                [(i, earlier)] = parent.edges
+                parent, value = earlier, parent.values[i]
+            parents[k] = parent, value
+        return parents
+
     def _finish(self) -> None:
         """The cards come last, since their shades depend on the largest gradient among them."""
         largest = max((size(card.grad) for card in self.cards.values() if card.grad is not None), default=0)
@@ -110,6 +130,8 @@ class Drawing:
             with self.picture.subgraph(name=f"cluster_{k}", graph_attr=style) as cluster:
                 for member in members:
                     cluster.node(member)
+        if self.skipped:
+            self.picture.node("skipped", f"{len(self.skipped):,} reshapes, transposes and the like are not shown")
         if largest:
             self.picture.attr(label=legend(largest))
 
@@ -141,8 +163,8 @@ class Drawing:
 
     def _operation(self, node: Node) -> None:
         operands, roles = operands_of(node), _roles(node)
-        parents, constants = dict(node.edges), dict(node.constants)
-        shares = _shares(node) if any(self.uses[parent] > 1 for parent in parents.values()) else {}
+        parents, constants = self._parents(node), dict(node.constants)
+        shares = _shares(node) if any(self.uses[parent] > 1 for parent, _ in parents.values()) else {}
         if self.is_compact:
             op = self._result(node, node.out)
         else:
@@ -160,7 +182,8 @@ class Drawing:
                 title = [escape(roles[k])] if is_plain and roles[k] and name is None else []
                 source = self._card(key, name, node.name, Card(title, "constant", value, None))
             else:
-                source = self._result(parent := parents[k], value)
+                parent, value = parents[k]
+                source = self._result(parent, value)
                 if k in shares and self.uses[parent] > 1:
                     lines.append(f'<font color="{GRADIENT_INK}">grad {brief(shares[k], 4)}</font>')
                 if self.is_compact and parent.edges:  # which keeps the chain of results straight
@@ -180,13 +203,13 @@ class Drawing:
             lines.append(f"and {len(kinds) - 6} other kinds")
         if bad := [node.op.name for node in nodes if node.op and not np.isfinite(node.out).all()]:
             lines.append(f'<font color="red">{len(bad):,} not finite, the first from {escape(bad[0])}</font>')
-        feeding = {x: node.values[k] for node in nodes for k, x in node.edges if x not in self.hidden}
+        feeding = {x: value for node in nodes for x, value in self._parents(node).values() if x not in self.hidden}
         unseen = sorted((x for x in feeding if x not in self.ids), key=lambda x: x.op is not LOST)[_MAX_OPERANDS // 2 :]
         for node in unseen:
             del feeding[node]
         if unseen:
             lines.append(f"and {len(unseen):,} of the leaves that they use")
-        label = f"<{'<br/>'.join(lines)}>"
+        label = f'<<table border="0" cellspacing="0"><tr><td>{"</td></tr><tr><td>".join(lines)}</td></tr></table>>'
         self.picture.node("left_out", label, shape="box", style="dashed,rounded", margin="0.2,0.12")
         for node, value in feeding.items():
             self.picture.edge(self._result(node, value), "left_out", style="dashed")

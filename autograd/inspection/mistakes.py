@@ -99,7 +99,8 @@ def _mistake(probe: Probe, finding: Finding, x: Value, g: Value, gradients: list
         return "should be 0: the cost does not change with it. Does the cost read it from its argument?"
     off = entries[~(abs(mine - slopes) <= noise + probe.slack + 1e-3 * abs(mine - slopes).max())]
     among = f"{len(entries)} entries" if len(entries) == probe.x.size else f"{len(entries)} sampled entries"
-    hint = ". That is close: is an epsilon in only one of the two functions?" if mismatch < 0.01 * scale else ""
+    hint = ". Is a factor missing, such as an activation's slope?" if len(off) == len(entries) > 1 else ""
+    hint = ". That is close: is an epsilon in only one of the two functions?" if mismatch < 0.01 * scale else hint
     assert finding.measured is not None
     return (
         f"off in {len(off)} of {among}{_confined(off, probe.x.shape) if x.ndim == 2 else ''}: "

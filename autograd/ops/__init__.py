@@ -15,6 +15,7 @@ from . import (
     linalg_spectra,
     moving,
     products,
+    pytorch_names,
     questions,
     reduce,
     shape,

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import NUMBERS, as_operand, hollow, positions
 from ..core.dispatch import Value
 from ..core.handle import value_of
-from ..core.indexing import fill, parse, unravelled
+from ..core.indexing import ARRAY, Index, fill, parse, unravelled
 from ..core.parts import scatter
 from ..core.registry import implements
 from ..core.views import layout_of
@@ -67,18 +67,17 @@ def add_at(a: Value, indices: Any, b: Any) -> None:
     if not at.arrays:
         a[indices] += b
         return
-    shape = hollow(a.shape)[fill(at.template, [*map(layout_of, at.arrays)])].shape
-    a += scatter(
-        a.shape,
-        [
-            (
-                at,
-                np.broadcast_to(b, shape).astype(
-                    np.result_type(a, b if type(b) in NUMBERS else as_operand(b)), copy=False
-                ),
-            )
-        ],
-    )
+    index = fill(at.template, [*map(layout_of, at.arrays)])
+    terms = np.broadcast_to(b, hollow(a.shape)[index].shape)
+    terms = terms.astype(np.result_type(a, b if type(b) in NUMBERS else terms), copy=False)
+    if not at.is_fixed() or 4 * terms.size > a.size:
+        a += scatter(a.shape, [(at, terms)])
+        return
+    # A few elements of many, as when a matrix is assembled in a loop: the others are left alone.
+    lines: Any = np.indices(a.shape, sparse=True)
+    coordinates = [np.broadcast_to(line, a.shape)[index] for line in lines]
+    places, slots = np.unique(np.ravel_multi_index(coordinates, a.shape).ravel(), return_inverse=True)
+    a[np.unravel_index(places, a.shape)] += scatter(places.shape, [(Index((ARRAY,), [slots]), terms.ravel())])
 
 
 implements(np.subtract.at)(lambda a, indices, b: add_at(a, indices, np.negative(b)))

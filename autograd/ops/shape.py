@@ -98,6 +98,8 @@ def ravel(a: Value, order: str = "C") -> Value:
 @implements(np.transpose)
 def transpose(a: Value, axes: Any = None) -> Value:
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError(f"transpose takes the order of all {a.ndim} axes, and got {axes}; to swap two, use swapaxes")
     return derive(TRANSPOSE, a, axes=tuple(order))
 
 

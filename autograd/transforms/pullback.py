@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import as_operand, check_dtype, snapshot, unshared
 from ..core.caller import cure_for_library
 from ..core.complex import conjugated
-from ..core.dispatch import Value
+from ..core.dispatch import LostGradient, Value
 from ..core.graph import Node, Pull, ancestry, sweep
 from ..core.handle import node_of
 from ..core.masks import altered, engine_pull, summed
@@ -50,7 +50,13 @@ def call_with(variables: Sequence[Node], call: Callable[[], R]) -> R:
     try:
         with using(recording=True, transforming=True):
             return call()
-    except ValueError as error:  # a library may trip over a Tensor before it asks for the values
+    except (ValueError, SystemError) as error:
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, LostGradient):  # NumPy's and SciPy's compiled code hide it behind errors that mislead
+            raise cause.with_traceback(error.__traceback__) from None
+        # A library may also trip over a Tensor before it asks for the values.
         if cure := cure_for_library(reversed([*walk_tb(error.__traceback__)])):
             error.add_note(f"If a Tensor was passed to SciPy: {cure}.")
         raise

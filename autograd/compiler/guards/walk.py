@@ -190,7 +190,8 @@ class Walk:
                 held = Field(cell, "cell_contents").before
                 is_own_cache = not (callable(held) or isinstance(held, (tuple, list, np.ndarray)))
                 if package_of(home_of(f)) == "nn" or not is_own_cache:
-                    self._queue.append((held, route._replace(path=name, name=None)))
+                    is_wrapped = held is getattr(f, "__wrapped__", None)  # the user knows it by the wrapper's name
+                    self._queue.append((held, route._replace(path=route.path if is_wrapped else name, name=None)))
 
     def _visit_class(self, kind: type, route: Route) -> None:
         for base in (*kind.__mro__, *inspect.getmro(type(kind))):

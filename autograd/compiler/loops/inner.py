@@ -67,7 +67,8 @@ class InnerTrace(Trace):
         if is_outside:
             self.refuse(
                 "the function changes something from outside itself, which it would do once and not for each row",
-                "Return the new values instead; for dropout or BatchNorm, call eval() or pass in the whole batch",
+                "Return the new values instead, and they will be stacked. "
+                "For dropout or BatchNorm, call eval() or pass in the whole batch",
             )
         super().writing(target)
 

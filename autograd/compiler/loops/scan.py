@@ -33,7 +33,7 @@ def loop(
     if len(lengths) != 1 or (length := lengths.pop()) is None or length < 0:
         raise ValueError(
             "scan needs arrays in xs with one and the same number of rows, or a length, and got the shapes "
-            f"{[x.shape for x in rows]}. A list counts as separate arrays, so make a list of numbers an array"
+            f"{[x.shape for x in rows]}. Pass a number of steps as length=n, and a list of numbers as an array"
         )
     body = _Body(f, carry, xs, f if is_users else None)
     carries = [x if type(x) in NUMBERS else as_operand(x) for x in leaves(carry) if x is not None]
@@ -61,7 +61,7 @@ class _Body:
             raise TypeError("scan's function must return a pair, (carry, y); write `return carry, None` for no y")
         self.ys = tree_map(lambda y: None if y is None else True, result[1])
         parts = zip(
-            leaves_like(self.carry, result[0], "the new carry"),
+            leaves_like(self.carry, result[0], "in the pair (carry, y) that scan gets, the new carry"),
             leaves(self.carry),
             paths(self.carry, "carry"),
             strict=True,

@@ -18,7 +18,10 @@ def map_rows(f: Callable[..., Any], args: Sequence[Any], axes: Sequence[int | No
     trees = [tree_map(lambda x, k=k: _rows_first(x, axes[k], k), args[k]) for k in mapped]  # type: ignore[misc]
     batches = leaves(trees)
     if len(counts := {len(x) for x in batches}) != 1:
-        raise ValueError(f"vmap needs arguments with one and the same number of rows, and they have {sorted(counts)}")
+        raise ValueError(
+            f"vmap needs arguments with one and the same number of rows, and they have {sorted(counts)}. "
+            "Mark an argument that all rows share with None, as in vmap(f, in_axes=(0, None))"
+        )
     (count,), shapes = counts, []
 
     def flat(*rows: Any) -> list[Any]:
