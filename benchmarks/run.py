@@ -8,9 +8,11 @@ import platform
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from workloads import ALL, SUITES
 
@@ -31,9 +33,9 @@ ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("O
 
 
 class Worker(subprocess.Popen):
-    def __init__(self, contender, peers):
+    def __init__(self, contender, peers, **variables):
         command = [sys.executable if contender in OURS else peers, HERE / "worker.py", contender]
-        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT)
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT | variables)
 
     def ask(self, request, argument=None):
         print(json.dumps([request, argument]), file=self.stdin, flush=True)
@@ -113,6 +115,27 @@ def startup(options):
         print(f"- peak memory on {name}, MiB: " + ", ".join(f"{title} {peak:.0f}" for title, peak in peaks.items()))
 
 
+def neighbours(options):
+    """As many training processes as there are cores, all at once."""
+    print("\n## neighbours: microseconds for a compiled step, in each of the processes\n")
+    row("workload", "threads on", "threads off", "on / off, median of the rounds")
+    row(*["---"] * 4)
+    with ExitStack() as stack, ThreadPoolExecutor(cores := os.cpu_count()) as pool:
+        teams = [
+            [stack.enter_context(Worker("jit", options.peers, **variables)) for _ in range(cores)]
+            for variables in ({}, {"OMP_NUM_THREADS": "1"})
+        ]
+        for name in ("20-32-4, batch 2000", "mnist", "300-200-20, batch 128", "LeNet, batch 32", "wide"):
+            for worker in chain(*teams):
+                worker.ask("prepare", name)
+            rounds = [
+                [mean(pool.map(lambda worker: worker.ask("time", options.seconds) * 1e6, team)) for team in teams]
+                for _ in range(3 * options.rounds)
+            ]
+            on, off = zip(*rounds, strict=True)
+            row(name, show(median(on)), show(median(off)), f"{median(a / b for a, b in rounds):.2f}")
+
+
 def describe_machine(options):
     cpu = Path("/proc/cpuinfo")
     models = (
@@ -148,7 +171,9 @@ def chart(results, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["main", "transforms", "startup"], help="also width or families")
+    parser.add_argument(
+        "suites", nargs="*", default=["main", "transforms", "startup"], help="or any of SUITES in the Makefile"
+    )
     parser.add_argument("--peers", default=str(HERE.parent / ".venv-peers/bin/python"), help="the peers' interpreter")
     parser.add_argument("--only", nargs="*", help="only the workloads whose names contain one of these")
     parser.add_argument("--skip", nargs="*", default=[], help="contenders to leave out")
@@ -156,7 +181,8 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=0.2, help="for each contender in each round")
     options = parser.parse_args()
     describe_machine(options)
-    results = {suite: startup(options) if suite == "startup" else run_suite(suite, options) for suite in options.suites}
+    own = {"startup": startup, "neighbours": neighbours}
+    results = {suite: own[suite](options) if suite in own else run_suite(suite, options) for suite in options.suites}
     # Last, because a worker's peak memory starts from this process's, which matplotlib would double.
     if "main" in results and not options.only and not options.skip:
         chart(results["main"], HERE.parent / "out/benchmark.png")

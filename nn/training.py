@@ -21,7 +21,9 @@ from .optim import Adam, Optimizer
 from .snapshot import Snapshot
 
 STEPS_TO_REPAY_COMPILING = 500  # no clock decides it, so a seeded run can be repeated
-_GATHERED_BYTES = 2**17  # of shuffled rows at a time: few enough to stay in the cache
+# After an eager product of so many multiplications, BLAS's threads spin for 0.1 s on the cores that compiled steps use.
+_BLAS_THREADS_FROM, _STEPS_LOST_TO_BLAS = 2**18, 100
+_STEPS_PER_UPDATE = 32  # of the progress bar
 
 
 def fit(
@@ -68,7 +70,7 @@ def fit(
         predict(model, validation[0][:1])  # fails now, if at all, and not after an epoch
     targets = {"y": y} if validation is None else {"y": y, "validation y": validation[1]}
     full, rest = divmod(len(x), batch_size)
-    trainer = _Trainer(model, loss, opt, targets, counts={batch_size: epochs * full, rest: epochs})
+    trainer = _Trainer(model, loss, opt, x, targets, _sizes_to_compile(opt, batch_size, full, rest, epochs))
     generator, history = np.random.default_rng(rng), History()
     best, best_epoch = None, 0
     quiet = {} if progress and sys.stderr is not None else {"disable": True}  # else tqdm heeds TQDM_DISABLE
@@ -76,7 +78,7 @@ def fit(
         with tqdm(total=epochs * (full + bool(rest)), unit="step", **quiet) as bar:
             for epoch in range(epochs):
                 model.train()
-                batches = _gathered(x, y, generator.permutation(len(x)), batch_size)
+                batches = _batches(generator.permutation(len(x)), batch_size)
                 history.loss.append(trainer.epoch(batches, bar.update) / len(x))
                 if validation is not None or on_epoch is not None:
                     model.eval()
@@ -97,23 +99,32 @@ def fit(
     return history
 
 
-def _gathered(x: np.ndarray, y: np.ndarray, order: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows in `order`, as arrays of equal batches. Gathering several at once is quicker than one by one."""
-    full = len(x) - len(x) % size
-    stride = size * min(64, 1 + _GATHERED_BYTES // (1 + size * x[0].nbytes))
-    groups = [order[start : min(start + stride, full)].reshape(-1, size) for start in range(0, full, stride)]
-    for rows in groups if full == len(x) else [*groups, order[None, full:]]:
-        yield x.take(rows, 0), y.take(rows, 0)
+def _sizes_to_compile(opt: Optimizer, batch_size: int, full: int, rest: int, epochs: int) -> list[int]:
+    """Each size of batch is a program of its own, which the steps to come must repay."""
+    if epochs * max(full, 1) <= STEPS_TO_REPAY_COMPILING:
+        return []
+    wakes_blas = full and rest * max(p.size for p in opt.params) > _BLAS_THREADS_FROM
+    return (
+        [batch_size, rest]
+        if epochs * (_STEPS_LOST_TO_BLAS if wakes_blas else 1) > STEPS_TO_REPAY_COMPILING
+        else [batch_size]
+    )
+
+
+def _batches(order: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """The numbers of the rows in each batch, as arrays of equal batches."""
+    full, rest = np.split(order, [len(order) - len(order) % size])
+    for start in range(0, len(full), stride := size * _STEPS_PER_UPDATE):
+        yield full[start : start + stride].reshape(-1, size)
+    if len(rest):
+        yield rest[None]
 
 
 class _Trainer:
-    """Takes the eager loop's steps, compiled for as long as that is possible and pays.
-
-    `counts` has the number of steps to come for each batch size, as each size is a program of its own.
-    """
+    """Takes the eager loop's steps. Batches of the given `sizes` are compiled, for as long as that is possible."""
 
     def __init__(
-        self, model: Module, loss: Loss, opt: Optimizer, targets: dict[str, Value], counts: dict[int, int]
+        self, model: Module, loss: Loss, opt: Optimizer, x: Value, targets: dict[str, Value], sizes: list[int]
     ) -> None:
         def learn(output: Output, y: Value) -> Value:
             """Gives the loss as a NumPy scalar, which is cheaper to return and to read than a Tensor."""
@@ -124,30 +135,31 @@ class _Trainer:
             opt.step()
             return number
 
-        def step(x: Value, y: Value) -> Value:
+        def step(x: Value, y: Value, rows: Value) -> Value:
+            """It takes its own rows, so that a compiled one does that on all cores."""
             opt.zero_grad()
-            return learn(model(x), y)
+            return learn(model(x.take(rows, 0)), y.take(rows, 0))
 
-        def first_step(x: Value, y: Value) -> Value:
+        def first_step(x: Value, y: Value, rows: Value) -> Value:
             """Checks all targets on the way. A forward pass of its own for that would disturb a model with state."""
             with Snapshot(parts(model)):
                 opt.zero_grad()
-                output = model(x)
+                output = model(x.take(rows, 0))
                 for name, target in targets.items():
                     check_classes(target, output, loss, name)
-                return learn(output, y)
+                return learn(output, y.take(rows, 0))
 
         self.opt, self.step, self.first_step = opt, step, first_step
-        self.compiled = {size: jit(step) for size, count in counts.items() if count > STEPS_TO_REPAY_COMPILING}
-        self.steps = 0
+        self.compiled = {size: jit(step) for size in sizes}
+        self.x, self.y, self.steps = x, targets["y"], 0
 
-    def epoch(self, batches: Iterator[tuple[np.ndarray, np.ndarray]], advance: Callable[[int], object]) -> float:
+    def epoch(self, groups: Iterator[np.ndarray], advance: Callable[[int], object]) -> float:
         """The sum of each batch's loss times its rows."""
         total, start = 0.0, Snapshot(self.opt._changing())
         try:
-            for xs, ys in batches:
-                total += self._run(xs, ys) * xs.shape[1]
-                advance(len(xs))
+            for batches in groups:
+                total += self._run(batches) * batches.shape[1]
+                advance(len(batches))
         finally:
             if spoilt := [p.name for p in self.opt.params if not np.isfinite(value(p)).all()]:
                 start.restore()
@@ -157,22 +169,22 @@ class _Trainer:
                 )
         return total
 
-    def _run(self, xs: np.ndarray, ys: np.ndarray) -> float:
-        total, size = 0.0, xs.shape[1]
+    def _run(self, batches: np.ndarray) -> float:
+        total, x, y, size = 0.0, self.x, self.y, batches.shape[1]
         compiled, allowed = self.compiled.get(size), 2 + self.steps // STEPS_TO_REPAY_COMPILING
-        pairs = zip(xs, ys, strict=True)
+        remaining = iter(batches)
         if not self.steps:
-            total += float(self.first_step(*next(pairs)))
-        self.steps += len(xs)
-        for x, y in pairs:
+            total += float(self.first_step(x, y, next(remaining)))
+        self.steps += len(batches)
+        for rows in remaining:
             if compiled is not None and compiled.compilations <= allowed:
                 try:
-                    total += float(compiled(x, y))
+                    total += float(compiled(x, y, rows))
                     continue
                 except TraceError:  # which changed nothing
                     del self.compiled[size]
                     compiled = None
-            total += float(self.step(x, y))
+            total += float(self.step(x, y, rows))
         return total
 
 

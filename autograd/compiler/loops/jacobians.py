@@ -1,7 +1,9 @@
 """All first derivatives: the recorded backward pass, run on a batch of seeds. The function itself runs once."""
 
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -73,7 +75,7 @@ def _block(pullback: Pullback, k: int, record: bool) -> list[Value]:
     if pullback.outputs[k].out.size > 1 and not record and may_retry:
         with np.errstate(invalid="ignore"):
             blocks = _rows(pullback, k, record, masked=False)
-        has_nan = np.isnan(sum((block.sum() for block in blocks), np.float32(0)))
+        has_nan = reduce(operator.or_, [np.isnan(block).any() for block in blocks], np.False_)
         if not layout_of(has_nan) and (trace is None or trace.expect(~has_nan)):
             return blocks
     return _rows(pullback, k, record, masked=pullback.outputs[k].out.size > 1)
@@ -107,6 +109,7 @@ def _rows(pullback: Pullback, k: int, record: bool, masked: bool) -> list[Value]
             chunks.append([y.stacked(len(seeds)) for y in results])
     blocks = []
     for j, x in enumerate(node.out for node in pullback.variables):
-        stack = np.concatenate([chunk[j] for chunk in chunks]) if chunks else publish(np.zeros(0, x.dtype), record)
+        pieces = [chunk[j] for chunk in chunks] or [publish(np.zeros(0, x.dtype), record)]
+        stack = np.concatenate(pieces) if len(pieces) > 1 else pieces[0].copy()
         blocks.append(stack.reshape(output.shape + x.shape)[()])
     return blocks

@@ -47,6 +47,12 @@ def _filled(tree: Any, values: Iterable[Any]) -> Any:
     return tree_map(lambda x: None if x is None else next(remaining), tree)
 
 
+def _result(x: Any) -> Any:
+    """With no axes it is a scalar, as a row of a vector is."""
+    x = as_operand(x)
+    return x if x.ndim else x[()]
+
+
 class _Body:
     """The user's function on flat lists. It gets and gives copies, so that it may write into them."""
 
@@ -66,7 +72,7 @@ class _Body:
             paths(self.carry, "carry"),
             strict=True,
         )
-        named = [(as_operand(new)[()], name) for new, old, name in parts if old is not None]
+        named = [(_result(new), name) for new, old, name in parts if old is not None]
         for (new, name), old in zip(named, carries, strict=True):
             dtype = np.result_type(old, new.dtype) if type(old) in NUMBERS else old.dtype
             if new.shape != np.shape(old) or new.dtype != dtype:
@@ -74,7 +80,7 @@ class _Body:
                     f"scan needs a carry that keeps its shape and dtype, and {name} went from {np.result_type(old)} "
                     f"{np.shape(old)} to {new.dtype} {new.shape}. Start it with the shape and dtype that it ends in"
                 )
-        return [new for new, _ in named], [as_operand(y).copy()[()] for y in leaves(result[1]) if y is not None]
+        return [new for new, _ in named], [_result(y).copy() for y in leaves(result[1]) if y is not None]
 
 
 def _eager(body: _Body, carries: list[Any], rows: list[Any], length: int, reverse: bool) -> tuple[list[Any], list[Any]]:
@@ -100,7 +106,7 @@ def _traced(
     if any(type(x) in NUMBERS for x in carries):  # each takes the dtype that a step gives it
         results = Recording(lambda *row: flat(*carries, *row), row, "scan", body.users).results
         carries = [y.dtype.type(x) if type(x) in NUMBERS else x for x, y in zip(carries, results, strict=False)]
-    examples = [Example.of(x[()]) for x in carries]
+    examples = [Example.of(_result(x)) for x in carries]
     while True:  # a carry may become a Tensor, or come to need a gradient, only in some later step
         recording = Recording(flat, examples + row, "scan", body.users)
         grown = [

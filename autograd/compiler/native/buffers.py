@@ -9,19 +9,19 @@ import numpy as np
 
 from ..program import Var
 from .driver import references
+from .machine import CACHE_LINE
 
-_CACHE_LINE = 64
 _probe = (np.empty(0),)  # an array that only its tuple holds, to learn the counts of such
 _IDLE, _IDLE_WHEN_MAPPED = references(*_probe), sum(map(references, _probe))
 
 
 def _allocate(var: Var) -> Any:
     size = var.size * var.dtype.itemsize
-    if size < 16 * _CACHE_LINE:
+    if size < 16 * CACHE_LINE:
         return np.empty(var.shape, var.dtype)
     # Aligned for vector loads. The base is no ndarray, so views refer to this array and show in its count.
-    memory = np.empty(size + _CACHE_LINE, np.uint8)  # NumPy asks for huge pages, and does not clear them
-    owner = (ctypes.c_char * size).from_buffer(memory, -memory.ctypes.data % _CACHE_LINE)
+    memory = np.empty(size + CACHE_LINE, np.uint8)  # NumPy asks for huge pages, and does not clear them
+    owner = (ctypes.c_char * size).from_buffer(memory, -memory.ctypes.data % CACHE_LINE)
     return np.ndarray(var.shape, var.dtype, owner)
 
 
@@ -34,7 +34,7 @@ def share_scratch(uses: Sequence[Iterable[Var]], elsewhere: Container[Var]) -> t
         for var in used:
             if var not in offsets and var.value is None and var not in elsewhere:
                 size = var.size * var.dtype.itemsize
-                alignment = _CACHE_LINE if size > 16 else 16
+                alignment = CACHE_LINE if size > 16 else 16
                 if not free[size]:
                     free[size].append(end + -end % alignment)
                     end = free[size][0] + size

@@ -22,11 +22,13 @@ def c_library(name: str, *args: Value) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float], terms_for_float32: int) -> Value:
-    *lower, highest = coefficients[:terms_for_float32] if x.dtype == FLOAT32 else coefficients
-    total = x.like(highest)
-    for coefficient in reversed(lower):
-        total = total.intrinsic("fmuladd", x, coefficient)
-    return total
+    """By Estrin's scheme, whose steps need not wait for each other. The two lowest terms come last, for accuracy."""
+    _, first, second, *terms = x.f.alike(x, *(coefficients[:terms_for_float32] if x.dtype == FLOAT32 else coefficients))
+    power = x
+    while len(terms) > 1:
+        pairs = [odd.intrinsic("fmuladd", power, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+        terms, power = pairs + terms[2 * len(pairs) :], power * power
+    return terms[0].intrinsic("fmuladd", x, second).intrinsic("fmuladd", x, first)
 
 
 def _bits(x: Value) -> Value:

@@ -132,6 +132,11 @@ class Value:
         vector = self.f.emit(f"load {type_of(dtype, count)}, {start}, align 1", dtype, count)
         return vector.pick(range(count)[::stride]).padded(lanes_for(count))
 
+    def prefetch(self) -> None:
+        """Start to bring the line at this pointer into the second cache."""
+        self.f.module["llvm.prefetch.p0"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        self.f.lines.append(f"call void @llvm.prefetch.p0({self}, i32 0, i32 2, i32 1)")
+
     def store(self, x: "Value", count: int = 1, stride: int = 1) -> None:
         x = (x.astype(BYTE) if x.dtype == BOOL else x).spread(lanes_for(count))
         if stride == 1:

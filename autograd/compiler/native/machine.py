@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+CACHE_LINE = 64  # bytes
 _OPTIMISATION = 1  # of LLVM's code generator. Kernels come vectorised and tiled, so little else is left to do.
 
 _lock = threading.RLock()  # LLVM is not safe for threads, and a child must not inherit it half way through

@@ -14,13 +14,14 @@ from ...ops.shape import CONCATENATE, RESHAPE
 from ..program import Var
 from . import ir
 from .formulas import has_elements, ufunc_formula
-from .kernel import Body, Kernel, Plan, moved, show_element, show_loops
+from .kernel import Body, Kernel, Plan, moved, parts_for, share, show_element, show_loops
 from .layout import Layout, Place, whole
 from .loops import Axis, loop, merged, move
 
 Box = list[range]  # of positions along each axis
 
-_BOXES_FROM, _MOST_BOXES = 2**14, 32  # elements in a sum of slices, and slices in it
+_CYCLES_TO_GATHER = 2  # one element, which is seldom in the cache
+_BOXES_FROM, _MOST_BOXES = 2**9, 32  # elements in a sum of slices, and slices in it
 
 
 class Pick(NamedTuple):
@@ -36,8 +37,9 @@ class Pick(NamedTuple):
     def write(self, f: ir.Function, pointers: list[ir.Value], length: ir.Value, part: ir.Value) -> None:
         table, *others = pointers
         with ExitStack() as loops:
-            for axis in self.axes:
-                others = moved(others, loops.enter_context(f.loop(axis.length)), axis.strides, self.dtypes)
+            for k, axis in enumerate(self.axes):
+                bounds = [axis.length] if k or self.parts == 1 else share(axis.length, part, self.parts)
+                others = moved(others, loops.enter_context(f.loop(*bounds)), axis.strides, self.dtypes)
             for array, dtype, (n, stride) in zip(others[1:], self.dtypes[1:], self.indexed, strict=True):
                 index = array.load(dtype).astype(ir.INDEX)
                 f.fail_if((index < -n) | (index >= n))
@@ -47,7 +49,7 @@ class Pick(NamedTuple):
     def show(self) -> Iterator[str]:
         other, *arrays = (show_element(k + 1, tuple(x.strides[k] for x in self.axes)) for k in range(len(self.dtypes)))
         rows = [f"p0[{', '.join(arrays)}]", other]
-        yield show_loops([axis.length for axis in self.axes], 1, "each index is checked")
+        yield show_loops([axis.length for axis in self.axes], self.parts, "each index is checked")
         yield f"    with p{self.table} at {rows[0]}, p{1 - self.table} at {rows[1]}:"
         yield from (f"        {line}" for line in self.row.show())
 
@@ -73,11 +75,13 @@ def _pick(table: Place, template: Any, arrays: Sequence[Var], rows: Place, actio
     of_table = table.axes(k for k in range(len(table.shape)) if k not in by_arrays)
     of_rows = rows.axes(k for k in range(len(rows.shape)) if k not in by_indices)
     [row] = move(of_table, of_rows, action, alone=True) if action else move(of_rows, of_table, alone=True)
-    rows = rows.axes(by_indices)
+    cycles, rows = prod(rows.shape) * _CYCLES_TO_GATHER, rows.axes(by_indices)
     places = [rows, *(layout[x].stretched(rows.shape) for x in arrays)]
     axes, dtypes = merged(rows.shape, [x.strides for x in places]), tuple(x.root.dtype for x in places)
     indexed = tuple((table.shape[k], table.strides[k]) for k in by_arrays)
-    return [Kernel(Pick(row.plan, int(bool(action)), tuple(axes), dtypes, indexed), [table, *places], row.length)]
+    parts = parts_for(cycles, axes[0].length) if axes and not action else 1  # writes may meet, so they keep their order
+    plan = Pick(row.plan, int(bool(action)), tuple(axes), dtypes, indexed, parts)
+    return [Kernel(plan, [table, *places], row.length)]
 
 
 def _write_pieces(var: Var, start: Var, pieces: Sequence[Var], action: str, layout: Layout) -> list[Kernel] | None:

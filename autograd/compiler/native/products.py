@@ -25,11 +25,10 @@ from .loops import loop, move
 _MOST_MULTIPLICATIONS = 2**29  # in one product; a larger one goes to BLAS
 _LONGEST_SUM = 1024  # terms; a longer inner axis is cut up, for accuracy, for the cache and for threads
 _BLOCK_BYTES = 2**18  # of the right operand, which stay in the second cache while the left one's rows go by
-_PACKED_FROM_BYTES = 2**16  # a smaller operand stays in the cache whatever its strides
+_CACHED_BYTES = 2**16  # a smaller operand stays in the cache whatever its strides
 _PACKED_FROM_USES = 8  # an operand that is read fewer times does not repay a copy
 _CLASHING_STRIDE = 1024  # bytes; rows a multiple of this apart compete for a few lines of the cache
 _TALLEST_TILE = 12
-_ALWAYS_FUSED = 32  # elements; on more, work after the product waits for a loop of its own unless tiles suit it
 
 
 class Tile(NamedTuple):
@@ -63,12 +62,23 @@ class Product(NamedTuple):
             with f.loop(*share(ceil(n / width), block, counts[-2])) as column:
                 corner = moved(pointers, pulled_back(column * width, width, n), along[-2], dtypes)
                 a, b = corner[0], pointers[1].at(column, k * width * dtype.itemsize) if self.packed else corner[1]
+                if m * n * dtype.itemsize > _CACHED_BYTES:
+                    self._prefetch(f, corner[2:])
                 for i, vectors in enumerate(self._dots(f, a, b) if self.tile.dots else self._rows(f, a, b)):
                     for j, vector in enumerate(vectors):
                         finished.at(i, row_bytes).at(j * vector.lanes, dtype.itemsize).store(vector, vector.lanes)
                 with f.loop(height) as line:
                     known[0] = finished.at(line, row_bytes).load(dtype, width)
                     self.body.run(known, moved(corner, line, along[-3], dtypes)[1:], width, along[-2][1:])
+
+    def _prefetch(self, f: Function, corners: list[Value]) -> None:
+        """What the body reads and writes in this tile arrives while the product is computed."""
+        with f.loop(self.tile.height) as line:
+            for corner, x, (*_, down, across, _) in zip(corners, self.body.dtypes[1:], self.strides[2:], strict=True):
+                for offset in (
+                    range(0, self.tile.width * x.itemsize, machine.CACHE_LINE) if down and across == 1 else ()
+                ):
+                    corner.at(line, down * x.itemsize).at(offset).prefetch()
 
     def _rows(self, f: Function, a: Value, b: Value) -> list[list[Value]]:
         """Each element of a column of `a` multiplies a row of `b`."""
@@ -129,6 +139,8 @@ def _best_tile(m: int, n: int, k: int, itemsize: int, a_runs: bool, b: Shape, c_
         step = max(height * vectors, 1.2 * (height + vectors), 9) / 2
         cycles = ceil(k / lanes) * step + 4 * height * width if dots else k * step
         cycles += height * (2 + (width / lanes if c_runs else 3 * width))
+        if not dots and width < n and width * itemsize % machine.CACHE_LINE:  # neighbours would share cache lines
+            cycles *= 1.05
         packing = 0 if dots or n == 1 or b[1] in (0, 1) else k * n
         tile = Tile(height, width, lanes if dots else min(lanes, lanes_for(width)), dots)
         return rows * ceil(n / width) * cycles + packing, tile
@@ -142,7 +154,7 @@ def _best_tile(m: int, n: int, k: int, itemsize: int, a_runs: bool, b: Shape, c_
 def _is_scattered(x: Place, inner_stride: int, uses: float) -> bool:
     """Whether walking along the inner axis would miss the cache so often that a copy pays."""
     size, stride = (n * x.root.dtype.itemsize for n in (prod(x.shape[-2:]), abs(inner_stride)))
-    clashes = size > _PACKED_FROM_BYTES and stride % _CLASHING_STRIDE == 0
+    clashes = size > _CACHED_BYTES and stride % _CLASHING_STRIDE == 0
     return uses >= _PACKED_FROM_USES and stride > 256 and (clashes or size > _BLOCK_BYTES)
 
 
@@ -206,7 +218,7 @@ def product(var: Var, body: Body, places: list[Place], layout: Layout) -> list[K
     if len(a.shape) == 1:
         a, axes = a.axes([None, 0]), [*axes[:-1], None, axes[-1]]
     _, turned, tile = _choose(a, b)
-    if a.shape[-1] <= _LONGEST_SUM and (var.size <= _ALWAYS_FUSED or not (turned or tile.dots)):
+    if a.shape[-1] <= _LONGEST_SUM and not (turned or tile.dots):  # else a tile's rows would be no whole vectors
         return _multiply(a, b, body, [place.axes(axes) for place in places[1:]])
     kernels = _plain_product(a, b, layout[var].axes(axes))
     others = [k for k, (value, _, _) in enumerate(body.results) if value]  # the product itself is stored already

@@ -79,10 +79,10 @@ def define(module: dict[str, str]) -> None:
     zero = f.constant(0)
     polls = Variable(zero)
     with f.repeat(lambda: polls.get() >= 0):
-        with f.repeat(lambda: f.read("unclaimed") > 0), f.when(f.change("unclaimed", "sub", 1) > 0):
+        with f.when(f.read("unclaimed") > 0), f.when(f.change("unclaimed", "sub", 1) > 0):
             f.do(f.change("back", "sub", 1) - 1)
             polls.set(zero)
-        f.call(_GIVE_WAY, INT32)
+        f.call(_GIVE_WAY, INT32)  # between parts too, so that it seldom loses its core while the caller waits for one
         polls.set(polls.get() + 1)
         with f.when(polls.get() > _POLLS_BEFORE_SLEEP):
             f.call("PyThread_acquire_lock", INT32, f.address("bell"), f.constant(1, INT32))
