@@ -1,7 +1,6 @@
 """How outside data enters a graph: checked, and copied so that a later edit cannot reach it."""
 
 from collections.abc import Sequence
-from functools import cache
 from math import prod
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,6 +17,10 @@ FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
 
 _SHARE_FROM_BYTES = 2**14  # a smaller array is cheaper to copy than to look up
 _snapshots: WeakValueDictionary[object, Value] = WeakValueDictionary()
+
+# glibc gives freed memory back to the system until it has seen one large block freed, such as this, which is never
+# touched. A graph frees its arrays all at once, so each step would fault them in again, at up to three times the cost.
+np.empty(2**25 - 2**16, np.uint8)
 
 
 def as_operand(data: Any) -> Any:
@@ -77,7 +80,6 @@ def snapshot(data: Any) -> Any:
         return np.broadcast_to(array[tuple([slice(None if n else 1) for n in array.strides])].copy("K"), array.shape)
     if array.nbytes < _SHARE_FROM_BYTES:
         return array.copy("K") if array.ndim else array[()]
-    _keep_freed_memory()
     owner = array if array.base is None else array.base
     sample = array.flat[:: array.size // 7].tobytes()  # tells apart the slices of one owner
     key = (id(owner), array.shape, array.strides, sample)
@@ -85,13 +87,6 @@ def snapshot(data: Any) -> Any:
     if copy is None or not same_bits(copy, array):
         copy = _snapshots[key] = array.copy("K")
     return copy
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc gives freed memory back to the system until it has seen one large block freed. A graph frees its
-    arrays all at once, so each step would fault them in again, at up to three times the cost."""
-    np.empty(2**25 - 2**16, np.uint8)  # never touched
 
 
 def hollow(shape: Shape, dtype: DTypeLike = bool) -> Value:

@@ -132,14 +132,19 @@ def scatter_add(shape: Shape, *pieces: tuple[Template, Value]) -> Value:
         values = values.astype(total.dtype, copy=False)
         if np.ndarray not in map(type, index):
             total[index] += values
-        elif len(index) > 1 or index[0].dtype == bool or not values.size:
+        elif values.size < 500 or any(type(x) is not np.ndarray or x.dtype == bool for x in index):
             np.add.at(total, index, values)
-        elif (width := total[0].size) > 256:  # whole rows, on which np.add.at is slow: add long ones in a loop
-            for row, addend in zip(index[0].flat, values.reshape(-1, *shape[1:]), strict=True):
-                total[row] += addend
-        else:  # and short ones by flat indices
-            flat = index[0].reshape(-1, 1).astype(np.intp) * width + np.arange(width) if width > 1 else index[0]
-            np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
+        else:  # the same by the numbers of rows, as np.add.at is quick only with one index and one axis
+            rows, width = index[0].astype(np.intp, copy=False), total[(0,) * len(index)].size
+            if len(index) > 1:
+                lines = [x.astype(np.intp) + n * (x < 0) for x, n in zip(index, shape, strict=False)]
+                rows = np.ravel_multi_index(lines, shape[: len(index)])
+            if width > 256:
+                for row, addend in zip(rows.flat, values.reshape(-1, width), strict=True):
+                    total.reshape(-1, width)[row] += addend
+            else:
+                places = rows.reshape(-1, 1) * width + np.arange(width) if width > 1 else rows
+                np.add.at(total.ravel(), places.ravel(), values.ravel())
     return total.astype(dtype, copy=False)
 
 

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.arrays import as_operand
 from ..core.dispatch import Value
+from ..core.indexing import along
 from ..core.registry import define, implements
 from .common import cast, only, promoted
 from .index import take
@@ -54,19 +55,24 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Val
 
 
 def _slopes(f: Value, spacing: Any, axis: int, edge_order: int) -> Value:
-    f = f.swapaxes(axis, -1)
-    if f.shape[-1] <= edge_order or np.shape(spacing) not in ((), f.shape[-1:]):
+    n = f.shape[axis]
+    if n <= edge_order or np.shape(spacing) not in ((), (n,)):
         raise ValueError("np.gradient needs more points than edge_order, and a spacing or a coordinate for each")
-    h = np.diff(as_operand(spacing)) if np.ndim(spacing) else spacing
-    if np.ndim(h):
-        chords = np.diff(f) / h
-        inner = (h[1:] * chords[..., :-1] + h[:-1] * chords[..., 1:]) / (h[1:] + h[:-1])
-        first, last = chords[..., :1], chords[..., -1:]
+
+    def cut(x: Value, start: int | None, stop: int | None) -> Value:
+        return x[along(axis, slice(start, stop))]
+
+    if np.ndim(spacing):
+        h = np.diff(as_operand(spacing)).reshape([n - 1 if k == axis else 1 for k in range(f.ndim)])
+        chords, before, after = np.diff(f, axis=axis) / h, cut(h, None, -1), cut(h, 1, None)
+        inner = (after * cut(chords, None, -1) + before * cut(chords, 1, None)) / (after + before)
+        first, last = cut(chords, None, 1), cut(chords, -1, None)
     else:
-        inner, first, last = (f[..., 2:] - f[..., :-2]) / (2 * h), np.diff(f[..., :2]) / h, np.diff(f[..., -2:]) / h
+        inner = (cut(f, 2, None) - cut(f, None, -2)) / (2 * spacing)
+        first, last = (cut(f, 1, 2) - cut(f, 0, 1)) / spacing, (cut(f, -1, None) - cut(f, -2, -1)) / spacing
     if edge_order == 2:  # a parabola's chord has the mean of the slopes at its ends
-        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
-    return cast(np.concatenate([first, inner, last], -1), f.dtype).swapaxes(axis, -1)
+        first, last = 2 * first - cut(inner, None, 1), 2 * last - cut(inner, -1, None)
+    return cast(np.concatenate([first, inner, last], axis), f.dtype)
 
 
 @implements(np.gradient)
@@ -83,12 +89,21 @@ def gradient(f: Value, *varargs: Any, axis: Any = None, edge_order: int = 1) -> 
 
 @implements(np.trapezoid)
 def trapezoid(y: Value, x: Value | None = None, dx: Any = 1.0, axis: int = -1) -> Value:
-    y = np.moveaxis(as_operand(y), axis, -1)
+    y = _last(y, axis)
     if x is not None:
-        dx = np.diff(np.moveaxis(as_operand(x), axis if np.ndim(x) > 1 else 0, -1))
-    elif np.ndim(dx) and axis not in (-1, y.ndim - 1):
-        dx = np.moveaxis(as_operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis, -1)
-    return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
+        dx = np.diff(_last(x, axis if np.ndim(x) > 1 else 0))
+    elif np.ndim(dx):
+        dx = _last(as_operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis)
+    if y.dtype.kind not in "fc" or y.shape[-1] < 2:  # booleans and small integers do not add up as numbers do
+        return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
+    halves = dx * np.full(y.shape[-1] - 1, 0.5, y.dtype)  # a point weighs half of each step beside it
+    edge = np.zeros((*halves.shape[:-1], 1), halves.dtype)
+    return (y * (np.concatenate([halves, edge], -1) + np.concatenate([edge, halves], -1))).sum(-1)
+
+
+def _last(x: Any, axis: int) -> Value:
+    x = as_operand(x)
+    return x if x.ndim and axis in (-1, x.ndim - 1) else np.moveaxis(x, axis, -1)
 
 
 def _convolution_share(g: Value, x: Value, other: Value, mode: str) -> Value:

@@ -5,8 +5,18 @@ from typing import Any
 import numpy as np
 
 from ..core.dispatch import Value
-from ..core.registry import define, implements
+from ..core.registry import define, helper, implements
 from .common import one_axis, only
+
+
+@helper
+def stable_order(x: Value, axis: int) -> Value:
+    """With no ties every sort gives this order, and NumPy's default is several times as quick."""
+    if x.size > 500 and x.dtype.kind == "f":
+        values = np.sort(x, axis).swapaxes(0, axis)
+        if (values[1:] > values[:-1]).all():
+            return x.argsort(axis)
+    return x.argsort(axis, kind="stable")
 
 
 def _position_of(function: Any) -> None:
@@ -21,9 +31,7 @@ for _function in (np.argmax, np.argmin, np.nanargmax, np.nanargmin):
     _position_of(_function)
 _argpartition = define("argpartition", np.argpartition, source="np.argpartition({0}, {kth}, {axis})")
 _digitize = define("digitize", np.digitize, source="np.digitize({0}, {1}, {right})")
-_argsort = define(
-    "argsort", lambda x, axis: x.argsort(axis, kind="stable"), source="{0}.argsort({axis}, kind='stable')"
-)
+_argsort = define("argsort", stable_order, source="stable_order({0}, {axis})")
 NONZERO = define("nonzero", lambda x: np.array(x.nonzero()), source="np.array({0}.nonzero())")
 _searchsorted = define("searchsorted", np.searchsorted, source="np.searchsorted({0}, {1}, {side})")
 

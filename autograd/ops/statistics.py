@@ -1,7 +1,7 @@
 """Quantiles, covariances, counts, and the reductions that skip NaN."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +14,38 @@ from ..core.parts import scatter
 from ..core.registry import implements
 from .calculus import linspace
 from .common import axes_of, cast, only, promoted
+from .index import take_along_axis
+from .sorting import argsort
+
+
+@lru_cache(maxsize=64)
+def _ranks(function: Any, n: int, q: tuple[float, ...], method: Any) -> Value:
+    """NumPy's quantiles of the ranks say where to look, by any method."""
+    return function(np.arange(n), q, method=method)
 
 
 def _quantile(
     function: Any, a: Value, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
 ) -> Value:
     a, q = as_operand(a), q if isinstance(q, int | float) else np.asarray(q)
-    axes, dtype = axes_of(a, axis), np.result_type(a, function(np.zeros(1, a.dtype).real, q, method=method))
+    axes, dtype = axes_of(a, axis), np.result_type(a.dtype, function(np.zeros(1, a.dtype).real, q, method=method))
     n, kept = math.prod(a.shape[k] for k in axes), [size for k, size in enumerate(a.shape) if k not in axes]
-    rows = np.sort(cast(np.moveaxis(a, axes, range(-len(axes), 0)), dtype).reshape(*kept, n))  # NaN comes last
+    rows = cast(a if axes == (a.ndim - 1,) else np.moveaxis(a, axes, range(-len(axes), 0)).reshape(*kept, n), dtype)
+    values, levels = value_of(rows), tuple(np.ravel(q))
+    order, missing = argsort(values), np.isnan(values).sum(-1, keepdims=True)  # NaN comes last
     if function in (np.nanquantile, np.nanpercentile):
         only("nanquantile", "method", method, "linear")
-        places = np.maximum(np.sum(rows == rows, -1, keepdims=True) - 1, 0) * function([0, 1], np.ravel(q))
-    else:  # NumPy's quantiles of the ranks say where to look, by any method
-        places = np.where(np.isnan(rows[..., -1:]), n - 1, function(np.arange(n), np.ravel(q), method=method))
-    low, high = (np.take_along_axis(rows, rounded(places).astype(int), -1) for rounded in (np.floor, np.ceil))
-    share = cast(places % 1, dtype)
-    result = np.where(share == 0, low, low * (1 - share) + np.where(share == 0, 0, high) * share)
+        places = np.maximum(n - 1 - missing, 0) * _ranks(function, 2, levels, method)
+    else:
+        places = np.where(missing, n - 1, _ranks(function, n, levels, method))
+    low, high = (take_along_axis(order, rounded(places).astype(int)) for rounded in (np.floor, np.ceil))
+    result = take_along_axis(rows, low)
+    if dtype.kind in "fc":
+        share = cast(np.where(low == high, 0.5, places % 1), dtype)  # never 0, which would make an infinity NaN
+        result = result * (1 - share) + take_along_axis(rows, high) * share
     shape = [1 if k in axes else size for k, size in enumerate(a.shape)] if keepdims else kept
-    return np.moveaxis(result, -1, 0).reshape((*np.shape(q), *shape))[()]
+    result = (np.moveaxis(result, -1, 0) if np.ndim(q) else result).reshape((*np.shape(q), *shape))
+    return result if result.ndim else result[()]
 
 
 for _function in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):

@@ -75,7 +75,7 @@ def _block(pullback: Pullback, k: int, record: bool) -> list[Value]:
     if pullback.outputs[k].out.size > 1 and not record and may_retry:
         with np.errstate(invalid="ignore"):
             blocks = _rows(pullback, k, record, masked=False)
-        has_nan = reduce(operator.or_, [np.isnan(block).any() for block in blocks], np.False_)
+        has_nan: Any = reduce(operator.or_, [np.isnan(block).any() for block in blocks], np.False_)
         if not layout_of(has_nan) and (trace is None or trace.expect(~has_nan)):
             return blocks
     return _rows(pullback, k, record, masked=pullback.outputs[k].out.size > 1)

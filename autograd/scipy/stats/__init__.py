@@ -34,7 +34,7 @@ def _ways(n: Value, k: Value) -> Value:
     return sp.gammaln(n + 1) - sp.gammaln(k + 1) - sp.gammaln(n - k + 1)
 
 
-norm = _symmetric("norm", lambda z: -0.5 * z * z - _LOG_ROOT_2PI, sp.ndtr, sp.log_ndtr)
+norm = _symmetric("norm", lambda z: -0.5 * np.square(z) - _LOG_ROOT_2PI, sp.ndtr, sp.log_ndtr)
 t = _symmetric(
     "t",
     lambda z, df: -(df + 1) / 2 * np.log1p(z * z / df) - sp.betaln(df / 2, 0.5) - np.log(df) / 2,
