@@ -22,6 +22,7 @@ FAMILIES = {  # by the file in autograd/ops
     "calculus": "Grids, calculus, convolution and polynomials",
     "fft": "Fourier transforms",
     "shape": "Shapes",
+    "joining": "Joining and splitting",
     "moving": "Copying and choosing elements",
     "index": "Indexing",
     "creation": "New arrays, with `like=t` where the function takes no array",

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
-from autograd import grad, hessian, jvp, value_and_grad
+from autograd import Tensor, grad, hessian, jvp, value_and_grad
 
 inf, nan = np.inf, np.nan
 
@@ -143,3 +143,39 @@ def test_empty_arrays(f, maybe_jit):
 )
 def test_zero_dimensional_arrays(f, maybe_jit):
     assert maybe_jit(value_and_grad(lambda x: f(x).sum()))(np.array(3.0)) == (3, 1)
+
+
+@pytest.mark.parametrize("shape", [(9, 7), (9, 7, 3), (9, 7, 300)])
+@pytest.mark.parametrize("axes", [1, 2])
+def test_many_repeated_and_negative_indices_add_up(shape, axes):
+    rng = np.random.default_rng(0)
+    index = (rng.integers(-9, 9, (30, 1), np.int8), rng.integers(7, size=20, dtype=np.uint8))[:axes]
+    weights, expected = rng.normal(size=np.zeros(shape)[index].shape), np.zeros(shape)
+    np.add.at(expected, index, weights)
+    assert_allclose(grad(lambda x: np.sum(x[index] * weights))(np.ones(shape)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "index", [[0, -1, 0], ([3, 3], slice(1, None)), (..., [[1], [1]], 0), ([2, 2, -48], [0, 0, 0])]
+)
+def test_adding_at_a_few_of_many_elements(index):
+    def f(b):
+        a = np.ones((50, 9, 2), like=b)
+        np.add.at(a, index, b)
+        return np.sum(a**2)
+
+    value, slope = value_and_grad(f)(np.array(0.5))
+    assert (value, slope) == (f(np.array(0.5)), f(np.array(1.0)) - f(np.array(0.0)))  # exact for a quadratic
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x, np.round, lambda x: np.where(x > 2, nan, x)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_large_sort_is_stable(spoil, axis):
+    x = spoil(np.random.default_rng(0).normal(size=(40, 50)))
+    assert_array_equal(np.argsort(Tensor(x), axis).numpy(), np.argsort(x, axis, kind="stable"))
+
+
+@pytest.mark.parametrize("y", [[1, inf, 2], [inf, 1, 2], [1, nan, 2], [True, True, False], [3.0], np.float32([1, 2])])
+def test_trapezoid_and_quantiles_at_their_edges(y):
+    assert_array_equal(np.trapezoid(Tensor(y), dx=0.5).numpy(), np.trapezoid(y, dx=0.5), strict=True)
+    assert_array_equal(np.median(Tensor(y)).numpy(), np.median(y), strict=True)

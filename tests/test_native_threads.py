@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from autograd import jit
 from autograd.compiler.native.threads import thread_count
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tests count threads in /proc")
@@ -56,6 +58,14 @@ print(len(tasks() - others), hashlib.sha256(b"".join(x.tobytes() for result in r
 """
     helpers, digests = zip(*map(output, [start(code, count) for count in (1, 2, 4)]), strict=True)
     assert helpers == ("0", "1", "3") and len(set(digests)) == 1
+
+
+def test_a_large_gather_is_shared_and_checks_every_index():
+    table, take = np.arange(1e5).reshape(-1, 500), jit(lambda table, rows: table[rows], "native")
+    rows = np.random.default_rng(0).integers(-200, 200, 99)
+    assert np.array_equal(take(table, rows), table[rows]) and "parts" in take.source
+    with pytest.raises(IndexError, match="200"):
+        take(table, np.append(rows[1:], 200))
 
 
 def test_the_count_honours_the_affinity_and_the_environment(monkeypatch):

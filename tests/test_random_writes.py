@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from test_properties import difference
@@ -30,6 +30,12 @@ def assign(a, where, value):
 
 def add_at_index(a, b, k):
     a[index(a, k)] += b
+
+
+def add_at(a, b, k):
+    if type(a) is np.ndarray and not a.flags.writeable:
+        raise ValueError("NumPy would write into this read-only array, and we refuse")
+    np.add.at(a, np.arange(3) * k % len(a), b)
 
 
 def divide_rows(a, b, k):
@@ -64,7 +70,7 @@ STEPS = [
     lambda a, b, k: operator.iadd(a, b),
     lambda a, b, k: operator.imul(a, np.cos(a)),
     lambda a, b, k: np.subtract(b, np.sin(a), out=a),
-    lambda a, b, k: np.add.at(a, np.arange(3) * k % len(a), b),
+    add_at,
     lambda a, b, k: np.fill_diagonal(a, b),
     add_at_index,
     divide_rows,
@@ -149,3 +155,14 @@ def test_compiled(policy, way):
                 assert_allclose(actual, expected, rtol=1e-9, atol=1e-10, strict=True)
 
     check()
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(programs())
+def test_compiled_results_share_memory_as_plain_ones_do(program):
+    def sharing(results):
+        return [[np.shares_memory(a, b) for b in results] for a in results]
+
+    f, args = program
+    assume(all(x.flags.c_contiguous for x in f(*args) if x.base is None))  # the order of all that a program computes
+    assert sharing(jit(f, "numpy")(*args)) == sharing(f(*args))

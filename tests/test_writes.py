@@ -1,7 +1,5 @@
 """Writes mean what they mean in NumPy: through aliases and views, with or without a graph."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -210,51 +208,6 @@ def test_a_result_is_a_view_just_where_numpys_is(sample):
         assert_allclose(a, e, atol=1e-12)
 
 
-def by_rows(u, i):
-    u[i] = np.sin(u[i - 1]) + 1
-
-
-def through_large_views(u, i):
-    u.T.T[i] = np.sin(u[None][0][i - 1]) + 1
-
-
-def by_adding_at(u, i):
-    np.add.at(u, [i, i], (np.sin(u[i - 1]) + 1) / 2)
-
-
-@pytest.mark.parametrize(
-    ("step", "shape"), [(by_rows, ()), (by_rows, (3,)), (through_large_views, (3,)), (by_adding_at, (3,))]
-)
-def test_a_loop_that_fills_an_array_is_linear(step, shape):
-    def fill(x, rows):
-        u = np.zeros((rows, *shape), like=x)
-        u[0] = x
-        for i in range(1, rows):
-            step(u, i)
-        return u
-
-    def peak_bytes(rows):
-        x = leaf(np.full(shape, 0.5))
-        tracemalloc.start()
-        (u := fill(x, rows)).sum().backward()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        exact = fill(x.numpy(), rows)
-        assert_allclose(u.numpy(), exact)
-        assert_allclose(x.grad, 1 + np.cumprod(np.cos(exact[:-1]), 0).sum(0))
-        return peak
-
-    assert peak_bytes(2000) < 5 * peak_bytes(500)
-
-
-def test_a_filled_array_has_the_gradient_of_its_small_reads_too():
-    x = leaf(1.0)
-    u = np.zeros(5000, like=x)
-    u[0], u[1] = x, 2 * x
-    (3 * u[1] + u[:2].sum() + u.sum()).backward()
-    assert (x.grad, u.grad[:3].tolist()) == (12, [2, 5, 1])
-
-
 def heat(u, k):
     u = u.copy()
     inside = u[1:-1]
@@ -370,17 +323,6 @@ def test_numpys_shuffle_loses_no_rows(shuffle):
     assert_array_equal(t.numpy().ravel(), range(10))
     shuffle(column := t[:, 0])
     assert sorted(column.tolist()) == [0, 2, 4, 6, 8]
-
-
-@pytest.mark.parametrize("size", [4, 40_000])
-@pytest.mark.parametrize("index", [2, slice(2, 3), (2, ...)])
-def test_a_constant_in_a_result_has_a_gradient_at_any_size(size, index):
-    w = Tensor(np.ones(size), requires_grad=True)
-    u = w * 2
-    with no_grad():
-        u[2] = 5
-    (u[index] * 3 + u[1]).sum().backward()
-    assert (u.grad[:4].tolist(), w.grad[:4].tolist()) == ([0, 1, 3, 0], [0, 2, 0, 0])
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -75,12 +75,7 @@ class _Entry:
     def call(self, f: Callable[..., Any], args: Any, kwargs: Any) -> None:
         self.state.walk(f, getattr(f, "__name__", "model"))
         args, kwargs = self.arguments.take_all(f, args, kwargs)
-        try:
-            self.result = self.state.run(self.trace, lambda: f(*args, **kwargs))
-        finally:
-            side_effect = self.state.restore()
-        if side_effect:
-            raise side_effect
+        self.result = self.state.run(self.trace, lambda: f(*args, **kwargs))
 
     def build(self, backend: str) -> Any:
         # In the trace, since what is pending is settled by more ops.

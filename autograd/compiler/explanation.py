@@ -38,13 +38,10 @@ class Explanation(Writer):
         self.fresh("value_and_grad")
         # Outside Tensors are read before the trace starts, so that an argument is not taken for a parameter.
         args = tree_map(lambda x: x.numpy() if isinstance(x, Tensor) else x, args)
-        self.state = State(bind=lambda thing: "")
+        self.state = State()
         self.state.walk(f, "f")
-        try:
-            with using(recording=True, transforming=True):
-                self.value, self.gradients = self.state.run(self.trace, lambda: self.differentiate(f, args))
-        finally:
-            self.state.restore()  # or stand-ins would stay wherever the function stored its results
+        with using(recording=True, transforming=True):
+            self.value, self.gradients = self.state.run(self.trace, lambda: self.differentiate(f, args), once=True)
 
     def differentiate(self, f: Callable[..., object], args: tuple[object, ...]) -> tuple[Var, list[Var]]:
         variables: list[Node] = []

@@ -14,7 +14,8 @@ from ..core.mode import using
 from ..core.parts import IDENTITY, INDEX, PUT, Part, Piece
 from ..core.primitive import LOST
 from ..ops.elementwise import WHERE
-from ..ops.shape import CAST, CONCATENATE, RESHAPE, TRANSPOSE, WINDOWS
+from ..ops.joining import CONCATENATE
+from ..ops.shape import CAST, RESHAPE, TRANSPOSE, WINDOWS
 from ..transforms.pullback import operands_of
 from .cards import GRADIENT_INK, Card, brief, legend, size
 from .render import FONT, Picture, escape

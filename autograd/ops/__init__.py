@@ -9,6 +9,7 @@ from . import (
     fft,
     in_place,
     index,
+    joining,
     lengths,
     linalg,
     linalg_composed,

@@ -12,8 +12,8 @@ from ..core.indexing import along
 from ..core.primitive import Primitive
 from ..core.registry import define, helper, implements
 from .common import cast, one_axis
+from .joining import concatenate
 from .reduce import can_divide, shifted
-from .shape import concatenate
 
 
 @helper

@@ -153,7 +153,6 @@ def heaviside(x: Value, y: Value) -> Value:
     return np.where(x == 0, y, np.maximum(np.sign(x), 0))
 
 
-@implements(np.clip)
 def clip(
     a: Value,
     a_min: Value | None = None,

@@ -173,11 +173,16 @@ implements(np.allclose)(
 )
 
 
+def peak_of(a: Value, axis: Any) -> Value:
+    """A constant to subtract, so that no exponential overflows."""
+    peak = value_of(a).real.max(axis, keepdims=True)
+    return np.where(np.isfinite(peak), peak, 0)
+
+
 @implements(np.logaddexp.reduce)
 def _log_sum_exp(array: Value, axis: Any = 0, *, keepdims: bool = False) -> Value:
     array = _summable(array, None)
-    top = value_of(array).max(axis, keepdims=True)
-    top = np.where(np.isfinite(top), top, 0)
+    top = peak_of(array, axis)
     with np.errstate(divide="ignore"):
         result = np.log(np.exp(array - top).sum(axis, keepdims=True)) + top
     return result if keepdims else result.squeeze(axis)[()]

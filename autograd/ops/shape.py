@@ -1,12 +1,10 @@
-"""Operations that move elements about and compute nothing."""
+"""Other shapes, orders and dtypes for the elements of one array. Most are views of it."""
 
-import math
 import operator
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
@@ -17,11 +15,10 @@ from ..core.parts import scatter
 from ..core.registry import define, implements
 from ..core.tensor import Tensor
 from ..core.views import derive, layout_of
-from ..core.writes import getitem
-from .common import one_axis, only
+from .common import only
 
 
-def _sizes(shape: Any) -> Shape:
+def sizes_of(shape: Any) -> Shape:
     return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
 
 
@@ -29,11 +26,6 @@ def _broadcast_forward(x: Value, shape: Shape) -> Value:
     if isinstance(x, np.generic):  # the gradient of every loss starts here, and NumPy's own function is slow
         return np.ndarray(shape, x.dtype, x.tobytes(), 0, (0,) * len(shape))
     return np.broadcast_to(x, shape)
-
-
-def _concatenate_rule(g: Value, out: Value, *arrays: Value, axis: int) -> list[Value]:
-    ends = accumulate((array.shape[axis] for array in arrays), initial=0)
-    return [g[along(axis, slice(start, stop))] for start, stop in pairwise(ends)]
 
 
 RESHAPE = define(
@@ -52,14 +44,6 @@ TRANSPOSE = define(
 )
 BROADCAST = define(
     "broadcast_to", _broadcast_forward, lambda g, out, x, shape: g, source="np.broadcast_to({0}, {shape})", kind="moves"
-)
-CONCATENATE = define(
-    "concatenate",
-    lambda *arrays, axis: np.concatenate(arrays, axis),
-    _concatenate_rule,
-    source=lambda *arrays, axis: f"np.concatenate([{', '.join(arrays)}], axis={axis})",
-    kind="moves",
-    variadic=True,
 )
 CAST = define(
     "astype",
@@ -82,9 +66,9 @@ def astype(x: Value, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -
 @implements(np.reshape)
 def reshape(a: Value, shape: Any, order: str = "C") -> Value:
     if order == "F":
-        return reshape(a.T, _sizes(shape)[::-1]).T
+        return reshape(a.T, sizes_of(shape)[::-1]).T
     only("reshape", "order", order, "C", "F")
-    return derive(RESHAPE, a, shape=_sizes(shape))
+    return derive(RESHAPE, a, shape=sizes_of(shape))
 
 
 @implements(np.ravel)
@@ -105,7 +89,7 @@ def transpose(a: Value, axes: Any = None) -> Value:
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Value, shape: Any) -> Value:
-    return derive(BROADCAST, array, read_only=True, shape=_sizes(shape))
+    return derive(BROADCAST, array, read_only=True, shape=sizes_of(shape))
 
 
 @implements(np.broadcast_arrays)
@@ -144,72 +128,6 @@ implements(np.rollaxis)(lambda a, axis, start=0: _permute_like(np.rollaxis, a, a
 implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: x.swapaxes(-1, -2))
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0) -> Value:
-    arrays = [as_operand(array) for array in arrays]
-    if axis is None:
-        arrays, axis = [array.ravel() for array in arrays], 0
-    return CONCATENATE(*arrays, axis=normalize_axis_index(axis, arrays[0].ndim))
-
-
-@implements(np.stack)
-def stack(arrays: Any, axis: int = 0) -> Value:
-    arrays = [as_operand(array) for array in arrays]
-    if len(shapes := {array.shape for array in arrays}) > 1:
-        raise ValueError(f"np.stack needs arrays of one shape, and got {sorted(shapes)}")
-    shape = np.expand_dims(hollow(arrays[0].shape), axis).shape
-    return concatenate([RESHAPE(array, shape=shape) for array in arrays], axis)
-
-
-implements(np.vstack)(lambda tup: concatenate(map(np.atleast_2d, tup), 0))
-implements(np.dstack)(lambda tup: concatenate(map(np.atleast_3d, tup), 2))
-implements(np.hstack)(lambda tup: concatenate(map(np.atleast_1d, tup), int(np.ndim(tup[0]) > 1)))
-implements(np.column_stack)(lambda tup: concatenate([x if np.ndim(x) > 1 else np.reshape(x, (-1, 1)) for x in tup], 1))
-implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
-
-
-def _split(function: Any, ary: Value, sections: Any, axis: int) -> list[Value]:
-    axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(sections) == 0:
-        pieces = function(hollow((ary.shape[axis],)), operator.index(sections))
-        sections = list(accumulate(map(len, pieces)))[:-1]
-    return [ary[along(axis, slice(start, stop))] for start, stop in pairwise([0, *sections, None])]
-
-
-implements(np.split)(lambda ary, indices_or_sections, axis=0: _split(np.split, ary, indices_or_sections, axis))
-implements(np.array_split)(
-    lambda ary, indices_or_sections, axis=0: _split(np.array_split, ary, indices_or_sections, axis)
-)
-implements(np.vsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, -ary.ndim))
-implements(np.hsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, int(ary.ndim > 1)))
-implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2))
-
-
-@implements(np.repeat)
-def repeat(a: Value, repeats: Any, axis: int | None = None) -> Value:
-    a, axis = one_axis(a, axis)
-    return getitem(a, along(axis, np.repeat(np.arange(a.shape[axis]), np.asarray(repeats))))
-
-
-@implements(np.tile)
-def tile(A: Value, reps: Any) -> Value:
-    reps = _sizes(reps)
-    rank = max(A.ndim, len(reps))
-    pairs = list(zip((1,) * (rank - len(reps)) + reps, (1,) * (rank - A.ndim) + A.shape, strict=True))
-    spread = A.reshape([n for _, length in pairs for n in (1, length)])
-    return np.broadcast_to(spread, [n for pair in pairs for n in pair]).copy().reshape([*map(math.prod, pairs)])
-
-
-@implements(np.roll)
-def roll(a: Value, shift: Any, axis: Any = None) -> Value:
-    if axis is None:
-        return roll(a.ravel(), shift, 0).reshape(a.shape)
-    for steps, k in np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)):
-        cut = -operator.index(steps) % (a.shape[k] or 1)
-        a = concatenate([a[along(k, slice(cut, None))], a[along(k, slice(cut))]], k)
-    return a
-
-
 @implements(np.flip)
 def flip(m: Value, axis: Any = None) -> Value:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
@@ -225,26 +143,6 @@ def rot90(m: Value, k: int = 1, axes: Any = (0, 1)) -> Value:
     first, second = normalize_axis_tuple(axes, m.ndim)
     m = flip(m, [(), (second,), (first, second), (first,)][k % 4])
     return m.swapaxes(first, second) if k % 2 else m
-
-
-@implements(np.pad)
-def pad(array: Value, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Value:
-    only("pad", "mode", mode, "constant", "empty", "edge", "wrap", "reflect", "symmetric")
-    if isinstance(pad_width, dict):
-        by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
-    widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2))
-    fills = np.broadcast_to(as_operand(constant_values).astype(array.dtype), (array.ndim, 2))
-    for axis in np.flatnonzero(widths.any(axis=1)).tolist():
-        if mode not in ("constant", "empty"):
-            array = array[along(axis, np.pad(np.arange(array.shape[axis]), widths[axis], mode))]
-            continue
-        before, after = (
-            np.broadcast_to(fills[axis, side], (*array.shape[:axis], widths[axis, side], *array.shape[axis + 1 :]))
-            for side in (0, 1)
-        )
-        array = concatenate([before, array, after], axis)
-    return array if widths.any() else array.copy()
 
 
 def _windows_rule(g: Value, out: Value, x: Value, size: int, axis: int) -> Value:
@@ -267,6 +165,6 @@ WINDOWS = define(
 def windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
     sliding_window_view(hollow(x.shape), window_shape, axis)  # NumPy checks the arguments
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
-    for size, k in zip(_sizes(window_shape), axes, strict=True):
+    for size, k in zip(sizes_of(window_shape), axes, strict=True):
         x = derive(WINDOWS, x, read_only=True, size=size, axis=k)
     return x

@@ -5,17 +5,11 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from ..core.arrays import as_operand
+from ..core.arrays import as_operand, holds_operands
 from ..core.dispatch import FUNCTIONS, dispatch
-from ..core.operand import Operand
 from ..ops import special as special  # which lets generated source name scipy
 
 _HINTS = ("overwrite_a", "overwrite_b", "check_finite")  # which only allow SciPy to save work
-
-
-def has_operands(*items: Any) -> bool:
-    """Whether there is a Tensor, or a stand-in for an array, among these."""
-    return any(isinstance(x, Operand) or (isinstance(x, list | tuple) and has_operands(*x)) for x in items)
 
 
 def _unlisted(x: Any) -> Any:
@@ -31,7 +25,7 @@ def extending(module: ModuleType) -> Callable[..., Callable[..., Any]]:
 
         @wraps(theirs)
         def either(*args: Any, **kwargs: Any) -> Any:
-            if not has_operands(*args, *kwargs.values()):
+            if not holds_operands((*args, *kwargs.values())):
                 return theirs(*args, **kwargs)
             options = {key: _unlisted(x) for key, x in kwargs.items() if key not in _HINTS}
             return dispatch(theirs, [*map(_unlisted, args)], options)

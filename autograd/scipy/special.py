@@ -9,18 +9,12 @@ import scipy.special
 
 from ..core.arrays import as_operand
 from ..core.dispatch import Value
-from ..core.handle import value_of
 from ..ops.linalg import holds
+from ..ops.reduce import peak_of
 from ..ops.special import POLYGAMMA
 from .common import extending
 
 __all__, __getattr__, _extend = scipy.special.__all__, partial(getattr, scipy.special), extending(scipy.special)
-
-
-def _peak(a: Value, axis: Any) -> Value:
-    """A constant to subtract, so that no exponential overflows."""
-    peak = value_of(a).real.max(axis, keepdims=True)
-    return np.where(np.isfinite(peak), peak, 0)
 
 
 @_extend
@@ -29,7 +23,7 @@ def logsumexp(a: Value, axis: Any = None, b: Any = None, keepdims: bool = False,
     if b is not None:
         a, b = np.broadcast_arrays(a, b * np.ones((), a.dtype))
     with np.errstate(all="ignore"):
-        peak = _peak(a if b is None else np.where(b == 0, -np.inf, a), axis)
+        peak = peak_of(a if b is None else np.where(b == 0, -np.inf, a), axis)
         terms = np.exp(a - peak)
         if b is not None:
             terms = np.where((b == 0) & ~np.isfinite(terms), 0, b * terms)
@@ -42,13 +36,13 @@ def logsumexp(a: Value, axis: Any = None, b: Any = None, keepdims: bool = False,
 
 @_extend
 def softmax(x: Value, axis: Any = None) -> Value:
-    terms = np.exp(x - _peak(x, axis))
+    terms = np.exp(x - peak_of(x, axis))
     return terms / terms.sum(axis, keepdims=True)
 
 
 @_extend
 def log_softmax(x: Value, axis: Any = None) -> Value:
-    shifted = x - _peak(x, axis)
+    shifted = x - peak_of(x, axis)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 

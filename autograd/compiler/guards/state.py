@@ -28,9 +28,9 @@ _KEEP_IN_A_TENSOR = "A compiled function can change only Tensors: keep it in one
 
 
 class State:
-    """`walk` from some roots, `run` the call and `restore`. Then `guards` all hold while the state is as it was."""
+    """`walk` from some roots, and `run` the call. Then `guards` all hold while the state is as it was."""
 
-    def __init__(self, bind: Bind, goal: str = "compile") -> None:
+    def __init__(self, bind: Bind = repr, goal: str = "compile") -> None:
         self._bind, self._goal, self._walk = bind, goal, Walk()
         self.code = self._walk.code
         self._started: set[tuple[int, bool]] = set()
@@ -47,7 +47,8 @@ class State:
         """Refuse a change to a container among the arguments. The caller guards it."""
         self._walk.slot(Contents, container, None, Route(path, traced=False, is_argument=True))
 
-    def run(self, trace: Any, call: Callable[[], Any]) -> Any:
+    def run(self, trace: Any, call: Callable[[], Any], once: bool = False) -> Any:
+        """Trace the call, and undo what it changed. A change is an error, unless the call is wanted only `once`."""
         try:
             with watching(self._on_start, self._walk.known, trace) as is_watching:
                 result = trace.run(call)
@@ -55,8 +56,10 @@ class State:
         except (Refusal, Exception):
             if self._error is None:
                 raise
-        if self._error is not None:  # even if the function caught it
-            raise self._error
+        finally:
+            change = self._restore()
+        if error := self._error or (None if once else change):  # even if the function caught it
+            raise error
         return result
 
     def _on_start(self, frame: FrameType) -> None:
@@ -92,7 +95,7 @@ class State:
                 raise Refusal(here, "code that was reached in a way that jit cannot follow")
             walk.known[id(code)] = code
 
-    def restore(self) -> TraceError | None:
+    def _restore(self) -> TraceError | None:
         """Undo what the traced call changed. Gives the error to raise, if it did anything that cannot be replayed."""
         error = None
         for slot, route in [*self._new_attributes(), *self._walk.slots.values()]:

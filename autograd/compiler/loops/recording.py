@@ -72,7 +72,12 @@ class Recording:
             self.is_tensor += [isinstance(y, Tensor) for y in results]
             return [node_of(y) if isinstance(y, Tensor) else Node(value_of(y).copy("K")) for y in results]
 
-        self.outputs = trace.run(call) if users is None else _unchanging(users, trace, call)
+        if users is None:
+            self.outputs = trace.run(call)
+        else:
+            state = State(goal=goal)
+            state.walk(users, "f")
+            self.outputs = state.run(trace, call)
         self.results = [trace.take(node.out).variable for node in self.outputs]
         self._find_graph()
         self.free += trace.captured.values()
@@ -143,18 +148,6 @@ class Recording:
             y._replace(value=wrap(y.value)) if is_tensor and not isinstance(y.value, Tensor) else y
             for y, is_tensor in zip(results, self.is_tensor, strict=True)
         ]
-
-
-def _unchanging(root: object, trace: InnerTrace, call: Callable[[], list[Node]]) -> list[Node]:
-    state = State(bind=lambda thing: "", goal=trace.goal)
-    state.walk(root, "f")
-    try:
-        result = state.run(trace, call)
-    finally:
-        side_effect = state.restore()
-    if side_effect:
-        raise side_effect
-    return result
 
 
 def _repeat(op: Primitive, operands: list[Rows], node: Node) -> Rows:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...core.indexing import ARRAY, pieces_of
 from ...core.parts import INDEX, PUT, SCATTER
-from ...ops.shape import CONCATENATE, RESHAPE
+from ...ops.joining import CONCATENATE
+from ...ops.shape import RESHAPE
 from ..program import Var
 from . import ir
 from .formulas import has_elements, ufunc_formula

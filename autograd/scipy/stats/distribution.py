@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from ...core.arrays import as_operand
+from ...core.arrays import as_operand, holds_operands
 from ...core.dispatch import Value
-from ..common import has_operands
 
 Formula = Callable[..., Value]
 METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf")
@@ -38,7 +37,8 @@ class Distribution:
         return resolve_name, (f"{__package__}:{self.name}",)
 
     def _either(self, method: str, theirs: Formula, /, *args: Any, **kwargs: Any) -> Value:
-        if has_operands(*args, *kwargs.values()) and self._formulas.keys() & {method, f"log{method}", method[3:]}:
+        has_formula = self._formulas.keys() & {method, f"log{method}", method[3:]}
+        if has_formula and holds_operands((*args, *kwargs.values())):
             with np.errstate(all="ignore"):
                 result = self._evaluate(method, *args, **kwargs)
             return result if result.ndim else result[()]
