@@ -22,7 +22,7 @@ from .core.operand import Operand
 from .core.primitive import LOST, Primitive
 from .core.registry import define
 from .core.tensor import Tensor, store, stored, unlent_grad, wrap
-from .core.views import base_of, layout_of
+from .core.views import View, base_of, layout_of
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:
@@ -112,7 +112,8 @@ def _typed(number: float, dtype: Any) -> Value:
 
 def is_leaf(tensor: Tensor) -> bool:
     """Whether a Tensor stands on its own, as opposed to being a recorded result."""
-    return not tensor.node.edges and tensor.node.op is not LOST
+    node = node_of(tensor) if isinstance(tensor.pending, View) else tensor.node
+    return not node.edges and node.op is not LOST
 
 
 def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:

@@ -104,11 +104,8 @@ def _sizes_to_compile(opt: Optimizer, batch_size: int, full: int, rest: int, epo
     if epochs * max(full, 1) <= STEPS_TO_REPAY_COMPILING:
         return []
     wakes_blas = full and rest * max(p.size for p in opt.params) > _BLAS_THREADS_FROM
-    return (
-        [batch_size, rest]
-        if epochs * (_STEPS_LOST_TO_BLAS if wakes_blas else 1) > STEPS_TO_REPAY_COMPILING
-        else [batch_size]
-    )
+    steps_saved = epochs * _STEPS_LOST_TO_BLAS if wakes_blas else epochs
+    return [batch_size, rest] if steps_saved > STEPS_TO_REPAY_COMPILING else [batch_size]
 
 
 def _batches(order: np.ndarray, size: int) -> Iterator[np.ndarray]:

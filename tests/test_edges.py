@@ -179,3 +179,9 @@ def test_a_large_sort_is_stable(spoil, axis):
 def test_trapezoid_and_quantiles_at_their_edges(y):
     assert_array_equal(np.trapezoid(Tensor(y), dx=0.5).numpy(), np.trapezoid(y, dx=0.5), strict=True)
     assert_array_equal(np.median(Tensor(y)).numpy(), np.median(y), strict=True)
+
+
+@pytest.mark.parametrize("x", [np.arange(5.0), np.uint8([9, 7, 6, 2, 0])])
+def test_gradient_takes_coordinates_as_numpy_does(x):
+    y = np.array([0, 1, nan, 3, 4])
+    assert_allclose(np.gradient(Tensor(y), x).numpy(), np.gradient(y, x))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
+import autograd.numpy
 import nn
 from autograd import GradcheckError, Tensor, gradcheck, jit, no_grad, primitive
 
@@ -228,3 +229,12 @@ def test_a_wrong_conjugate_is_named(rule):
     with pytest.raises(GradcheckError, match="the rule of sine is wrong") as caught:
         gradcheck(primitive(np.sin, lambda *args: 2 * rule(*args), name="sine"), Z)
     assert "conjugate" not in str(caught.value)
+
+
+def test_a_function_may_fill_the_arrays_of_autograd_numpy():
+    def f(x):
+        u = autograd.numpy.zeros(3)
+        u[0], u[1:] = x[0] * x[1], x**3
+        return u
+
+    assert "every entry" in str(gradcheck(f, np.array([0.5, 2.0]), order=2))

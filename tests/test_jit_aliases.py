@@ -1,11 +1,13 @@
 """What shares memory in a plain call shares it in a compiled one. Each test runs eagerly too, as its own oracle."""
 
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import nn
-from autograd import Tensor, TraceError, jit, no_grad
+from autograd import Tensor, TraceError, jit, no_grad, scan
 
 
 @pytest.mark.parametrize("kind", [np.array, Tensor])
@@ -103,3 +105,45 @@ def test_edited_data_that_is_also_an_argument_is_refused(backend):
     with pytest.raises(TraceError, match="by another name"):
         compiled(w.data)
     assert w.item() == 2
+
+
+def test_views_among_the_results_keep_their_gradients_and_names(maybe_jit):
+    w = nn.Parameter([1.0, 2.0])
+
+    @maybe_jit
+    def f(x):
+        a, b = np.split(w * x, 2)
+        a.name = "a"
+        (a * b).sum().backward()
+        return a, b
+
+    assert [(t.name, t.grad.tolist()) for t in f(np.ones(2))] == [("a", [2]), (None, [1])]
+
+
+def test_a_reshape_that_copies_at_one_call_shares_nothing_there(maybe_jit):
+    f, x = maybe_jit(lambda x: (y := x * 1, y.reshape(-1))), np.ones((2, 2))
+    assert np.shares_memory(*f(x)) and not np.shares_memory(*f(x.T))
+
+
+def test_a_returned_gradient_is_the_tensors_own(maybe_jit):
+    w = nn.Parameter([1.0])
+    maybe_jit(lambda: ((3 * w).sum().backward(), w.grad)[1])()[0] += 1
+    assert w.grad == 4
+
+
+def test_a_captured_views_gradient_is_read_and_cleared(maybe_jit):
+    tail = nn.Parameter([1.0, 2.0])[1:]
+    (3 * tail).sum().backward()
+
+    @maybe_jit
+    def take():
+        g, tail.grad = tail.grad, None
+        return g
+
+    assert (take().tolist(), take()) == ([3], None)
+
+
+def test_copies_and_carries_are_no_aliases(maybe_jit):
+    x = np.zeros(2)
+    results = maybe_jit(lambda x: (copy.copy(x), copy.deepcopy(x), scan(lambda c, _: (c, c * 2), x, length=3)[0]))(x)
+    assert all(y.tolist() == [0, 0] and not np.shares_memory(x, y) for y in results)

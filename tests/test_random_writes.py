@@ -33,8 +33,7 @@ def add_at_index(a, b, k):
 
 
 def add_at(a, b, k):
-    if type(a) is np.ndarray and not a.flags.writeable:
-        raise ValueError("NumPy would write into this read-only array, and we refuse")
+    a[:0] = 0  # raises for a read-only array, into which NumPy's add.at would write
     np.add.at(a, np.arange(3) * k % len(a), b)
 
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from test_writes import leaf
 
+import nn
 from autograd import Tensor, no_grad
 
 
@@ -64,3 +65,14 @@ def test_a_constant_in_a_result_has_a_gradient_at_any_size(size, index):
         u[2] = 5
     (u[index] * 3 + u[1]).sum().backward()
     assert (u.grad[:4].tolist(), w.grad[:4].tolist()) == ([0, 1, 3, 0], [0, 2, 0, 0])
+
+
+def test_a_view_that_was_never_read_is_a_result_and_keeps_a_gradient():
+    w = leaf(np.ones((40, 2)))
+    w.data[...] = 2
+    with pytest.raises(ValueError, match="computed Tensor"):
+        nn.SGD([w[0]], 0.1)
+    w.data[...] = 3
+    row = w[0]
+    row.grad = [4, 5]
+    assert (row.tolist(), row.grad.tolist()) == ([3, 3], [4, 5])

@@ -335,3 +335,9 @@ def test_a_result_of_a_broadcast_lies_as_numpys_does(order, shape):
 
     x = np.arange(6.0).reshape(2, 3)
     assert_array_equal(f(Tensor(x, requires_grad=True)).numpy(), f(x))
+
+
+def test_a_row_may_be_copied_by_a_call():
+    t = Tensor([[1], [2], [3]])
+    t.__setitem__(0, t[2])
+    assert t.tolist() == [[3], [2], [3]]

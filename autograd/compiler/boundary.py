@@ -85,8 +85,6 @@ class Boundary:
                 )
             if self.trace.depends_on_layout and traced.ndim:
                 self.guards.append(f"{name}.strides == {traced.example.strides}")
-        for view, _ in self.trace.views.values():  # which stops being one if it is made a leaf
-            self.guards.append(f"{self.bind(view)}.pending is {self.bind(view.pending)}")
         doubles = self.trace.doubles
         made: list[str] = []  # first, so that no call comes between the writes
         writes = []
@@ -95,10 +93,8 @@ class Boundary:
             tensor, node = self.passed.get(key) or self.bind(double.original), f"n{k}"
             self._guard(double, tensor, node)
             writes += self._writes(double, tensor, node, made, double in changed)
-        for view, local in self.trace.views.values():
-            if local.node.grad is not None:
-                g = _ready(self.output(local.node.grad), f"view_grad{len(made)}", made)
-                writes.append(f"{self.bind(view)}.node.grad = {g}")
+        for view, local, first_grad in self.trace.views.values():
+            writes += self._captured_view(view, local.node.grad, first_grad, made)
         if self.passed:  # the trace took them to be different Tensors, and no views of what it wrote to
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
             reached = {id(x) for tensor in self.state.reached(Tensor) for x in (tensor, base_of(tensor))}
@@ -109,6 +105,16 @@ class Boundary:
                     self.guards.append(f"{name} is {self.bind(doubles[key].original)}")
                 self._guard_view(doubles[key], name, changed)
         return made + writes
+
+    def _captured_view(self, view: Tensor, g: Any, first_grad: Traced | None, made: list[str]) -> list[str]:
+        name = self.bind(view)
+        self.guards.append(f"{name}.pending is {self.bind(view.pending)}")  # it is no view once it is made a leaf
+        self.guards.append(f"{name}.node.grad is {'None' if first_grad is None else 'not None'}")
+        if first_grad is not None:
+            self.reads[first_grad.variable] = f"{name}.node.grad"
+        if g is first_grad:
+            return []
+        return [f"{name}.node.grad = {None if g is None else _ready(self.output(g), f'{name}_grad', made)}"]
 
     def _has_changed(self, double: Double) -> bool:
         node = node_of(double.tensor)
@@ -175,6 +181,7 @@ class Boundary:
         for attribute, (array, before) in double.loans.items():
             if array.settled().variable is not before:
                 held = self._loan(double.original, tensor, attribute, f"{node}_lent_{attribute}")
+                # With no array held, a dict takes the write, since a line of writes can have no `if`.
                 writes.append(f"({{}} if {held} is None else {held})[...] = {self.output(array, is_kept=False)}")
                 if attribute == "grad" and "grad" in keeps:
                     writes.append(f"{node}.grad = {node}.grad if {held} is None else {held}")

@@ -85,7 +85,8 @@ class OuterTrace(Trace):
         super().__init__(inline_custom)
         self.can_start_again = not inline_custom
         self.doubles: dict[int, Double] = {}
-        self.views: dict[int, tuple[Tensor, Tensor]] = {}  # each with the same view of its base's double
+        # Each view from outside, with the same view of its base's double, and the gradient that this starts with.
+        self.views: dict[int, tuple[Tensor, Tensor, Any]] = {}
         self._start = 0
 
     def run(self, call: Callable[[], R]) -> R:
@@ -117,5 +118,7 @@ class OuterTrace(Trace):
     def _same_view(self, tensor: Tensor, view: View) -> Tensor:
         if id(tensor) not in self.views:
             base: Any = view.base
-            self.views[id(tensor)] = tensor, view.of(self.stand_in(base))
+            local, g = view.of(self.stand_in(base)), tensor.node.grad
+            node_of(local).grad = first_grad = None if g is None else cast(Value, self.input(g))
+            self.views[id(tensor)] = tensor, local, first_grad
         return self.views[id(tensor)][1]

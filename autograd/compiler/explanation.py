@@ -199,7 +199,7 @@ class Explanation(Writer):
         used = _names(functions)
         functions[:0] = [f"def {name}{text}" for text, name in self.trace.helpers.items() if name in used]
         used |= _names(functions[:-1])
-        functions[:0] = [_helper_source(f) for name, f in HELPERS.items() if name in used and callable(f)]
+        functions[:0] = [_helper_source(name, f) for name, f in HELPERS.items() if name in used and callable(f)]
         imports = "import numpy as np\nimport scipy" if "scipy" in used else "import numpy as np"
         return "\n\n\n".join(["\n\n".join([imports, *self.constants]), *functions]) + "\n"
 
@@ -215,11 +215,11 @@ def _plain(key: object) -> str:
     return repr(key)
 
 
-def _helper_source(function: Callable[..., object]) -> str:
+def _helper_source(name: str, function: Callable[..., object]) -> str:
     """Without the decorator and the annotations, which name things of ours."""
-    definition = ast.parse(inspect.getsource(function)).body[0]
+    definition = ast.parse(inspect.getsource(getattr(function, "func", function))).body[0]
     assert isinstance(definition, ast.FunctionDef)
-    definition.decorator_list, definition.returns = [], None
+    definition.name, definition.decorator_list, definition.returns = name, [], None
     for node in ast.walk(definition):
         if isinstance(node, ast.arg):
             node.annotation = None

@@ -85,7 +85,8 @@ def separate_outputs(program: Program) -> None:
     """Copy each output that would share memory with an input, a constant or another output."""
     seen = set()
     for k, var in enumerate(program.outputs):
-        if not var.weak and (var.op is None or var.is_view or var in seen):
+        is_carry = var.op is ITEM and var.static["k"] < var.args[0].static.get("carries", 0)  # perhaps the first one
+        if not var.weak and (var.op is None or var.is_view or is_carry or var in seen):
             program.outputs[k] = copy_of(var)
             program.body.append(program.outputs[k])
         seen.add(var)

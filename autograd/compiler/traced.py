@@ -57,6 +57,11 @@ class Traced(Operand):
             )
         return Traced(self.owner, self.variable, example)
 
+    def __copy__(self, memo: object = None) -> "Traced":
+        return self.copy("K")
+
+    __deepcopy__ = __copy__
+
     def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:
         if dtype == self.dtype and not self.variable.weak:
             return self.copy(order) if copy else self

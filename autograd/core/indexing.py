@@ -5,7 +5,8 @@ they are copied like any other, and a trace can vary them.
 """
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from .arrays import snapshot
 from .dispatch import Shape, Value
 from .handle import Handle, value_of
 from .operand import Operand
-from .registry import helper
+from .registry import HELPERS, helper
 
 T = TypeVar("T")
 ARRAY = "array"
@@ -121,31 +122,38 @@ def pieces_source(operands: Sequence[str], templates: Sequence[Template]) -> str
     )
 
 
-@helper
-def scatter_add(shape: Shape, *pieces: tuple[Template, Value]) -> Value:
+def _scatter_add(shape: Shape, *pieces: tuple[Template, Value], add_at: Callable[..., None] = np.add.at) -> Value:
     """Zeros, with each (index, values) piece added at its index. Repeated indices add up."""
     dtype = pieces[0][1].dtype
     terms = sum([max([1] + [x.size for x in index if type(x) is np.ndarray]) for index, _ in pieces])
     # Added one by one, many float32 terms would lose more digits than in NumPy's pairwise sum.
     total = np.zeros(shape, np.promote_types(dtype, np.float64) if terms > 128 and dtype.char in "fF" else dtype)
     for index, values in pieces:
-        values = values.astype(total.dtype, copy=False)
-        if np.ndarray not in map(type, index):
+        if np.ndarray in map(type, index):
+            add_at(total, index, values)
+        else:
             total[index] += values
-        elif values.size < 500 or any(type(x) is not np.ndarray or x.dtype == bool for x in index):
-            np.add.at(total, index, values)
-        else:  # the same by the numbers of rows, as np.add.at is quick only with one index and one axis
-            rows, width = index[0].astype(np.intp, copy=False), total[(0,) * len(index)].size
-            if len(index) > 1:
-                lines = [x.astype(np.intp) + n * (x < 0) for x, n in zip(index, shape, strict=False)]
-                rows = np.ravel_multi_index(lines, shape[: len(index)])
-            if width > 256:
-                for row, addend in zip(rows.flat, values.reshape(-1, width), strict=True):
-                    total.reshape(-1, width)[row] += addend
-            else:
-                places = rows.reshape(-1, 1) * width + np.arange(width) if width > 1 else rows
-                np.add.at(total.ravel(), places.ravel(), values.ravel())
     return total.astype(dtype, copy=False)
+
+
+def _quick_add_at(total: Value, index: tuple[Any, ...], values: Value) -> None:
+    """`np.add.at`, which is itself quick only with one dtype, one index and one axis."""
+    values = values.astype(total.dtype, copy=False)
+    if values.size < 500 or any(type(x) is not np.ndarray or x.dtype == bool for x in index):
+        return np.add.at(total, index, values)
+    rows, width = index[0].astype(np.intp, copy=False), total[(0,) * len(index)].size
+    if len(index) > 1:
+        lines = [x.astype(np.intp) + n * (x < 0) for x, n in zip(index, total.shape, strict=False)]
+        rows = np.ravel_multi_index(lines, total.shape[: len(index)])
+    if width > 256:
+        for row, addend in zip(rows.flat, values.reshape(-1, width), strict=True):
+            total.reshape(-1, width)[row] += addend
+    else:
+        places = rows.reshape(-1, 1) * width + np.arange(width) if width > 1 else rows
+        np.add.at(total.ravel(), places.ravel(), values.ravel())
+
+
+scatter_add = HELPERS["scatter_add"] = partial(_scatter_add, add_at=_quick_add_at)  # `explain` shows it without
 
 
 @helper

@@ -73,7 +73,7 @@ class Log(Changes):
         found: Any = IDENTITY(self.sources[-1]._frozen()) if self._is_latest(view) else self._traced_back(view, budget)
         if found is None:
             return None
-        if not found._is_tracked() and view.base._is_tracked() and current().recording and not current().transforming:
+        if not found._is_tracked() and view.base._is_tracked() and current().recording:
             found = self._tracked(found)
         if found._is_tracked():
             self.reads.append((view.step, found._frozen()))
@@ -81,7 +81,7 @@ class Log(Changes):
 
     def _tracked(self, constant: Any) -> Any:
         """Its gradient goes no further, but is part of the base's `.grad`. Taking away an empty sum records that."""
-        tracked = constant - pick(self.sources[0], Index((slice(0),))).sum()
+        tracked = constant - pick(self.sources[0], Index((None, slice(0)))).sum()
         return pick(tracked, Index((...,))) if isinstance(constant._layout(), np.ndarray) else tracked
 
     def _is_latest(self, view: View) -> bool:

@@ -123,7 +123,7 @@ class Tensor(Handle):
     def grad(self) -> Any:
         """The gradient from `backward`: an ndarray of this Tensor's shape and dtype, or None."""
         here = self._here()
-        node = node_of(here) if isinstance(here.pending, Log) else here.node
+        node = here._node_of_grad()
         if node.grad is not None and node.grad is not here._lent_grad:
             node.grad = here._lent_grad = here._lend("grad", node.grad)
         return here.pending.gradient(node.grad) if isinstance(here.pending, Log) else node.grad
@@ -131,13 +131,18 @@ class Tensor(Handle):
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
         here = self._to_write()
-        node = node_of(here) if isinstance(here.pending, Log) else here.node
+        node = here._node_of_grad()
         if grad is None:
             node.grad = here._lent_grad = None
         elif type(grad) in (int, float) and grad == 0:
             node.grad = np.zeros(here.shape, here.dtype)
         elif grad is not node.grad:
             node.grad = conformed(grad, node.out, "the new grad")
+
+    def _node_of_grad(self) -> Node:
+        """A view keeps its gradient after its base has changed, until it is read again."""
+        is_blank = isinstance(self.pending, View) and self.pending.state is None
+        return node_of(self) if is_blank or isinstance(self.pending, Log) else self.node
 
     def _lend(self, attribute: str, value: Value) -> Value:
         array = lendable(value)

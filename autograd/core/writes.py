@@ -107,7 +107,7 @@ def _check_writable(x: Operand, view: View | None) -> None:
 
 def _check_not_shuffled(caller: FrameType) -> None:
     """NumPy's shuffle swaps a Tensor's rows like a list's items. They are views, so one of the two would be lost."""
-    if not is_assigning(caller):
+    if not (is_assigning(caller) or {"setitem", "__setitem__"} & {*caller.f_code.co_names}):
         raise TypeError("shuffle would repeat some rows of a Tensor. Write t = t[rng.permutation(len(t))]")
 
 

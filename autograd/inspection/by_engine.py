@@ -13,7 +13,7 @@ from ..core.masks import summed
 from ..core.parts import IDENTITY
 from ..core.tensor import Tensor, copy_of, tensor_on
 from ..transforms.derivatives import as_output
-from ..transforms.pullback import Pullback, operands_of
+from ..transforms.pullback import Pullback, call_with, operands_of
 from ..transforms.tree import leaves, rebuild
 from .differences import TOO_SMALL, Finding, Probe
 from .report import GradcheckError, Report
@@ -28,20 +28,25 @@ def check_engine(f: Callable[..., object], args: tuple[object, ...], order: int)
     parts, names = leaves(args), names_of(f, args)
     variables = {k: _variable(x) for k, x in enumerate(parts) if is_inexact(x)}
 
-    def call(argument: Callable[[Node], object] = lambda x: tensor_on(copy_of(x))) -> list[Node]:
+    def run(argument: Callable[[Node], object]) -> list[Node]:
         copies = [x.copy() if isinstance(x, np.ndarray | Tensor) else x for x in parts]  # f may write to them
         with undone():
             result = f(*rebuild(args, [argument(variables[k]) if k in variables else x for k, x in enumerate(copies)]))
             return [y if y.op else copy_of(y) for y in map(as_output, leaves(result))]
 
+    call: Call = partial(run, lambda x: tensor_on(copy_of(x)))
     with undone() as outside:
         for _, parameter in getattr(f, "named_parameters", list)():  # one that f does not use is listed too
             outside.stand_in(parameter)
-        call()
+        try:
+            call()
+        except (TypeError, ValueError):  # it may fill arrays from autograd.numpy, which takes a transform
+            call = partial(call_with, [], call)
+            call()
         parameters = widen_all(list(outside.tensors))
         inputs = [(names[k], x) for k, x in variables.items()]
         inputs += [(x.name or f"parameter {k}", x) for k, x in enumerate(parameters)]
-        rows = _check(call, inputs, order, on_arrays=partial(call, lambda x: x.out.copy()))
+        rows = _check(call, inputs, order, on_arrays=partial(run, lambda x: x.out.copy()))
     if not any(finding.measured for _, finding in rows) and (not inputs or any(x.out.size for _, x in inputs)):
         raise TypeError("gradcheck found no float argument or parameter to vary; write 2.0 for 2, or .astype(float)")
     table = [(x.name, n, x.shape, x.method, "" if x.method == TOO_SMALL else f"{x.error:.1e}") for n, x in rows]

@@ -63,7 +63,10 @@ def _slopes(f: Value, spacing: Any, axis: int, edge_order: int) -> Value:
         return x[along(axis, slice(start, stop))]
 
     if np.ndim(spacing):
-        h = np.diff(as_operand(spacing)).reshape([n - 1 if k == axis else 1 for k in range(f.ndim)])
+        spacing = np.diff(promoted(spacing, at_least=1.0)[0])
+        spacing = spacing[0] if type(spacing) is np.ndarray and (spacing == spacing[0]).all() else spacing
+    if np.ndim(spacing):
+        h = spacing.reshape([n - 1 if k == axis else 1 for k in range(f.ndim)])
         chords, before, after = np.diff(f, axis=axis) / h, cut(h, None, -1), cut(h, 1, None)
         inner = (after * cut(chords, None, -1) + before * cut(chords, 1, None)) / (after + before)
         first, last = cut(chords, None, 1), cut(chords, -1, None)
