@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given, note, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from test_properties import difference
@@ -25,7 +25,7 @@ def index(a, k):
 
 
 def assign(a, where, value):
-    a[where] = value
+    a[where] = value.copy() if isinstance(value, np.ndarray) else value  # NumPy may read what it has just written
 
 
 def add_at_index(a, b, k):
@@ -70,7 +70,7 @@ STEPS = [
     lambda a, b, k: operator.imul(a, np.cos(a)),
     lambda a, b, k: np.subtract(b, np.sin(a), out=a),
     add_at,
-    lambda a, b, k: np.fill_diagonal(a, b),
+    lambda a, b, k: np.fill_diagonal(a, b.copy()),
     add_at_index,
     divide_rows,
     swap_ends,
@@ -101,6 +101,7 @@ def programs(draw):
             kept, count = attempt, len(run(attempt, args))
         except (ValueError, IndexError, TypeError, ArithmeticError, RuntimeWarning, DeprecationWarning):
             continue
+    note([(STEPS.index(step), *rest) for step, *rest in kept])
     return lambda *args: run(kept, args), args
 
 

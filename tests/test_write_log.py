@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from test_writes import leaf
 
 import nn
@@ -76,3 +76,16 @@ def test_a_view_that_was_never_read_is_a_result_and_keeps_a_gradient():
     row = w[0]
     row.grad = [4, 5]
     assert (row.tolist(), row.grad.tolist()) == ([3, 3], [4, 5])
+
+
+@pytest.mark.parametrize("read", [lambda u: u[:3, [0, 1]], lambda u: np.sin(u[:3, :2].T), lambda u: u[::-1, 0][[0, 1]]])
+@pytest.mark.parametrize("write", [lambda u: u, lambda u: u.data if isinstance(u, Tensor) else u])
+def test_a_small_read_lies_in_memory_as_numpys_does(read, write):
+    def f(u):
+        write(u)[1] = 5
+        y = read(u)
+        y.ravel()[0] = 9  # which shows in y only if that is in C order
+        return y
+
+    x = np.arange(3000.0).reshape(-1, 3)
+    assert_array_equal(f(leaf(x).copy()).numpy(), f(x.copy()))

@@ -40,7 +40,7 @@ class Loan(Changes):
         if isinstance(self.array, Operand) or 4 * view.layout.size > base.size:
             return None
         made = view.step.select(base._on(base.node))
-        edit(made, view.step.select(self.array).copy())
+        edit(made, view.step.select(self.array).copy("K"))
         return made
 
 

@@ -70,18 +70,21 @@ class Log(Changes):
             return None
         if view.base.dtype != view.layout.dtype:  # a real or an imaginary part, which has no positions of its own
             return None
+        if view.read_only:  # such as a broadcast, which lies in memory as no copy can
+            return None
         found: Any = IDENTITY(self.sources[-1]._frozen()) if self._is_latest(view) else self._traced_back(view, budget)
         if found is None:
             return None
         if not found._is_tracked() and view.base._is_tracked() and current().recording:
             found = self._tracked(found)
+        found = _lying_like(found, view.layout)
         if found._is_tracked():
             self.reads.append((view.step, found._frozen()))
         return found
 
     def _tracked(self, constant: Any) -> Any:
         """Its gradient goes no further, but is part of the base's `.grad`. Taking away an empty sum records that."""
-        tracked = constant - pick(self.sources[0], Index((None, slice(0)))).sum()
+        tracked = constant - self.sources[0][None][:0].sum()
         return pick(tracked, Index((...,))) if isinstance(constant._layout(), np.ndarray) else tracked
 
     def _is_latest(self, view: View) -> bool:
@@ -136,3 +139,14 @@ class Log(Changes):
         if not pieces:
             return g
         return scatter(self.sources[0].shape, pieces) + (0 if g is None else g)
+
+
+def _lying_like(x: Any, layout: Value) -> Any:
+    """`x` in the order in memory that NumPy gave `layout`. It decides whether a later reshape is a view."""
+    mine = x._layout()
+    if mine.strides == layout.strides or (mine.flags.c_contiguous and layout.flags.c_contiguous):
+        return x
+    order = np.argsort(np.negative(np.abs(layout.strides)), kind="stable")
+    if mine.flags.c_contiguous and (order == np.arange(x.ndim)).all():
+        return x
+    return x.transpose(order).copy().transpose(order.argsort())._frozen()
