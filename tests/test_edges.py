@@ -185,3 +185,11 @@ def test_trapezoid_and_quantiles_at_their_edges(y):
 def test_gradient_takes_coordinates_as_numpy_does(x):
     y = np.array([0, 1, nan, 3, 4])
     assert_allclose(np.gradient(Tensor(y), x).numpy(), np.gradient(y, x))
+
+
+@pytest.mark.parametrize("y", [[1.0, np.inf, 2.0], [1.0, 2.0]])
+@pytest.mark.parametrize("x", [[0.0, 0.0, 1.0], [0.0, 2.0, 1.0], [0.0, 1.0, 3.0]])
+def test_trapezoid_over_any_steps(y, x):
+    with np.errstate(invalid="ignore"):
+        for points in (np.array(x), Tensor(x)):
+            assert_array_equal(np.trapezoid(Tensor(y), points).numpy(), np.trapezoid(y, x), strict=True)

@@ -97,7 +97,10 @@ def trapezoid(y: Value, x: Value | None = None, dx: Any = 1.0, axis: int = -1) -
         dx = np.diff(_last(x, axis if np.ndim(x) > 1 else 0))
     elif np.ndim(dx):
         dx = _last(as_operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis)
-    if y.dtype.kind not in "fc" or y.shape[-1] < 2:  # booleans and small integers do not add up as numbers do
+    # Weights save two passes. They would hide the NaN of an infinity beside a step of 0, or between opposite steps.
+    is_even = type(dx) in (int, float) and dx != 0
+    is_rising = type(dx) is np.ndarray and dx.shape[-1:] == (y.shape[-1] - 1,) and (dx > 0).all()
+    if y.dtype.kind != "f" or y.shape[-1] < 2 or not (is_even or is_rising):
         return (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
     halves = dx * np.full(y.shape[-1] - 1, 0.5, y.dtype)  # a point weighs half of each step beside it
     edge = np.zeros((*halves.shape[:-1], 1), halves.dtype)
