@@ -37,6 +37,7 @@ _lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far 
 def _read_only(array: Value) -> Value:
     if type(array) is np.ndarray:
         _lock(array, False)
+        return array
     return array.copy("K") if isinstance(array, Operand) else array
 
 
@@ -62,10 +63,10 @@ def remember(items: Iterable[object]) -> Callable[[], None]:
     is_unhooked = current().hook is None
     kept, numbers = [], []
     for item in items:
-        if isinstance(item, Scalar):
-            numbers.append((item, item.value))
-        elif isinstance(item, Tensor) and is_unhooked and item.pending is None:  # as at each eager step
+        if isinstance(item, Tensor) and is_unhooked and item.pending is None:  # as at each eager step
             kept.append((item, item.node, item.node.out))
+        elif isinstance(item, Scalar):
+            numbers.append((item, item.value))
         elif isinstance(item, Tensor):
             tensor = base if isinstance(base := base_of(item), Tensor) else item  # a view follows its base
             node = node_of(tensor)

@@ -26,7 +26,7 @@ def engine_pull() -> Pull:
 
 def summed(g: Part | Value) -> Value:
     """A gradient from the sweep, as users know it."""
-    return conjugated(g.total() if isinstance(g, Part) else g)
+    return conjugated(g.total() if type(g) is Part else g)
 
 
 def altered(node: Node, out: Value, values: Sequence[Value], edges: Sequence[tuple[int, Node]] | None = None) -> Node:
@@ -37,10 +37,10 @@ def altered(node: Node, out: Value, values: Sequence[Value], edges: Sequence[tup
 
 
 def masked_chain_rule(node: Node, g: Any) -> Iterable[tuple[Node, Any]]:
-    if type(g) is not Part:
-        return chain_rule(node, g)
     if node.op is None:
         return ()
+    if type(g) is not Part:
+        return chain_rule(node, g)
     g, live = g.total(), g.live()
     if live is None:
         return chain_rule(node, g)

@@ -119,6 +119,8 @@ _mode = ContextVar("mode", default=_DEFAULT)
 def current(remember: bool = True) -> Mode:
     """Code that the collector may start must not `remember`: CPython 3.11 cannot nest one `set` in another."""
     mode = _mode.get()
+    if mode is _DEFAULT:
+        return mode
     for block in mode.blocks:
         if not block.is_running():
             running = tuple(filter(using.is_running, mode.blocks))

@@ -141,6 +141,8 @@ class Tensor(Handle):
 
     def _node_of_grad(self) -> Node:
         """A view keeps its gradient after its base has changed, until it is read again."""
+        if self.pending is None:
+            return self.node
         is_blank = isinstance(self.pending, View) and self.pending.state is None
         return node_of(self) if is_blank or isinstance(self.pending, Log) else self.node
 
