@@ -4,6 +4,7 @@ import functools
 import math
 import subprocess
 import sys
+import tracemalloc
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
@@ -246,3 +247,14 @@ def test_the_programs_in_memory_are_bounded():
 def test_compiling_may_be_the_first_thing_that_a_process_does():
     code = "from autograd import Tensor, jit; print(jit(lambda x: Tensor(x) * 2, 'numpy')(1.0).item())"
     assert float(subprocess.check_output([sys.executable, "-c", code])) == 2
+
+
+def test_a_program_keeps_a_broadcast_constant_small(backend):
+    row, x = np.arange(500.0), np.ones((2000, 500))
+    f = jit(lambda x: (x * np.broadcast_to(row, x.shape)).sum(0), backend)
+    f(x[:1])  # loads the compiler
+    tracemalloc.start()
+    result, held = f(x), tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert_array_equal(result, 2000 * row)
+    assert held < x.nbytes / 4

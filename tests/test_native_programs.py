@@ -81,7 +81,7 @@ def first_seed(request, monkeypatch):
     """Plans are made for each kind of registers, and small work is treated as large. LLVM runs them anywhere."""
     monkeypatch.setattr(machine, "registers", lambda: request.param)
     monkeypatch.setattr(kernel, "CYCLES_PER_PART", 500)
-    for name, value in {"_LONGEST_SUM": 64, "_BLOCK_BYTES": 4096, "_PACKED_FROM_USES": 2}.items():
+    for name, value in {"_LONGEST_SUM": 64, "_BLOCK_BYTES": 4096, "_PACKED_FROM_USES": (2, 2)}.items():
         monkeypatch.setattr(products, name, value)
     forget_plans()
     yield request.param[0] * 10_000

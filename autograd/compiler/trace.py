@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from ..core.arrays import NUMBERS, snapshot
+from ..core.arrays import NUMBERS, snapshot, unrepeated
 from ..core.caller import show_position, user_position
 from ..core.dispatch import FUNCTIONS, Shape, Value
 from ..core.graph import Node, Pull, Static
@@ -99,6 +99,8 @@ class Trace(Tracer):
 
     def _constant(self, value: Any) -> Var:
         key: object
+        if type(value) is np.ndarray and value.size > _HASHED_UP_TO and (once := unrepeated(value)).size < value.size:
+            return self._add(BROADCAST, [self._constant(once)], {"shape": value.shape}, value)
         if type(value) in NUMBERS:
             key = type(value), repr(value)
         else:

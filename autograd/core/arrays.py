@@ -75,9 +75,9 @@ def snapshot(data: Any) -> Any:
     array = data if type(data) is np.ndarray and data.dtype in FLOATS else as_operand(data)
     if type(array) is not np.ndarray:
         return array.copy("K")
-    if array.base is not None and 0 in array.strides and not array.flags.forc:
+    if array.base is not None and (once := unrepeated(array)) is not array:
         # A broadcast stays one. A full copy would have an order of axes, and would pass that on to results.
-        return np.broadcast_to(array[tuple([slice(None if n else 1) for n in array.strides])].copy("K"), array.shape)
+        return np.broadcast_to(once.copy("K"), array.shape)
     if array.nbytes < _SHARE_FROM_BYTES:
         return array.copy("K") if array.ndim else array[()]
     owner = array if array.base is None else array.base
@@ -87,6 +87,13 @@ def snapshot(data: Any) -> Any:
     if copy is None or not same_bits(copy, array):
         copy = _snapshots[key] = array.copy("K")
     return copy
+
+
+def unrepeated(array: Value) -> Value:
+    """What a broadcast array repeats, or any other array itself."""
+    if 0 not in array.strides or array.flags.forc:
+        return array
+    return array[tuple([slice(None if n else 1) for n in array.strides])]
 
 
 def hollow(shape: Shape, dtype: DTypeLike = bool) -> Value:

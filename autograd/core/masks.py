@@ -26,7 +26,7 @@ def engine_pull() -> Pull:
 
 def summed(g: Part | Value) -> Value:
     """A gradient from the sweep, as users know it."""
-    return conjugated(g.total() if type(g) is Part else g)
+    return conjugated(g.total() if isinstance(g, Part) else g)
 
 
 def altered(node: Node, out: Value, values: Sequence[Value], edges: Sequence[tuple[int, Node]] | None = None) -> Node:

@@ -26,7 +26,7 @@ _MOST_MULTIPLICATIONS = 2**29  # in one product; a larger one goes to BLAS
 _LONGEST_SUM = 1024  # terms; a longer inner axis is cut up, for accuracy, for the cache and for threads
 _BLOCK_BYTES = 2**18  # of the right operand, which stay in the second cache while the left one's rows go by
 _CACHED_BYTES = 2**16  # a smaller operand stays in the cache whatever its strides
-_PACKED_FROM_USES = 8  # an operand that is read fewer times does not repay a copy
+_PACKED_FROM_USES = 8, 64  # fewer reads do not repay a copy; the second is for AVX-512, which comes with larger caches
 _CLASHING_STRIDE = 1024  # bytes; rows a multiple of this apart compete for a few lines of the cache
 _TALLEST_TILE = 12
 
@@ -155,7 +155,7 @@ def _is_scattered(x: Place, inner_stride: int, uses: float) -> bool:
     """Whether walking along the inner axis would miss the cache so often that a copy pays."""
     size, stride = (n * x.root.dtype.itemsize for n in (prod(x.shape[-2:]), abs(inner_stride)))
     clashes = size > _CACHED_BYTES and stride % _CLASHING_STRIDE == 0
-    return uses >= _PACKED_FROM_USES and stride > 256 and (clashes or size > _BLOCK_BYTES)
+    return uses >= _PACKED_FROM_USES[machine.registers()[0] == 64] and stride > 256 and (clashes or size > _BLOCK_BYTES)
 
 
 def _packed(b: Place, width: int) -> tuple[Place, list[Kernel]]:
