@@ -50,8 +50,9 @@ def output(process):
 
 def test_random_programs_equal_eager_with_the_same_bits_on_any_number_of_threads():
     code = """
+from autograd.compiler.native import runner
 from test_native_programs import check_random_program
-kernel.CYCLES_PER_PART = 200
+kernel.CYCLES_PER_PART, runner._THREADED_FROM = 200, 2
 results, listings = zip(*map(check_random_program, range(10)))
 assert sum("parts" in listing for listing in listings) >= 5
 print(len(tasks() - others), hashlib.sha256(b"".join(x.tobytes() for result in results for x in result)).hexdigest())
@@ -60,9 +61,10 @@ print(len(tasks() - others), hashlib.sha256(b"".join(x.tobytes() for result in r
     assert helpers == ("0", "1", "3") and len(set(digests)) == 1
 
 
-def test_a_large_gather_is_shared_and_checks_every_index():
+@pytest.mark.parametrize("count", [40, 999], ids=["alone", "in threads"])
+def test_a_large_gather_is_shared_and_checks_every_index(count):
     table, take = np.arange(1e5).reshape(-1, 500), jit(lambda table, rows: table[rows], "native")
-    rows = np.random.default_rng(0).integers(-200, 200, 99)
+    rows = np.random.default_rng(0).integers(-200, 200, count)
     assert np.array_equal(take(table, rows), table[rows]) and "parts" in take.source
     with pytest.raises(IndexError, match="200"):
         take(table, np.append(rows[1:], 200))

@@ -1,9 +1,9 @@
 """The machine code that Python calls. It walks a table of kernel calls, so a long program needs no more code.
 
 A table starts with the number of floats among the Python arguments, which come before the arrays, the most pointers
-that a kernel takes, and whether to release the GIL. Each call then has a kernel's address, length, parts and number of
-pointers, and for each pointer an argument, counted from 1, and an offset into it. Argument 0 stands for the address 0,
-and a kernel at 0 ends the table.
+that a kernel takes, whether to release the GIL, and whether to use threads. Each call then has a kernel's address,
+length, parts and number of pointers, and for each pointer an argument, counted from 1, and an offset into it.
+Argument 0 stands for the address 0, and a kernel at 0 ends the table.
 """
 
 import ctypes
@@ -37,8 +37,8 @@ def _to_python(x: Value) -> Value:
 def _define_run(f: Function) -> None:
     (owner, objects, count), zero = f.parameters, f.constant(0)
     table = f.call("PyTuple_GetItem", POINTER, owner, zero).at(PAYLOAD).load(POINTER)
-    floats, most, release = (table.at(k, 8).load(INDEX) for k in range(3))
-    thread, row, status = Variable(owner), Variable(table.at(3, 8)), Variable(zero)
+    floats, most, release, threaded = (table.at(k, 8).load(INDEX) for k in range(4))
+    thread, row, status = Variable(owner), Variable(table.at(4, 8)), Variable(zero)
     bases, pointers = (f.emit(f"alloca ptr, {n}", POINTER) for n in (count + 1, most))
     bases.store(zero)
     with f.loop(count) as k:
@@ -57,9 +57,9 @@ def _define_run(f: Function) -> None:
         with f.loop(taken) as k:
             argument, offset = (call.at(k, 16).at(j, 8).load(INDEX) for j in (4, 5))
             pointers.at(k, 8).store(bases.at(argument, 8).load(POINTER).at(offset))
-        with f.when(parts.equals(1)):
-            status.set(f.call(kernel, INDEX, pointers, length, zero))
-        with f.when(parts > 1):
+        with f.when(parts.equals(1) | threaded.equals(0)), f.loop(parts) as part:
+            status.set(status.get() | f.call(kernel, INDEX, pointers, length, part))
+        with f.when((parts > 1) & (threaded > 0)):
             status.set(f.call("deltagrad_launch", INDEX, kernel, pointers, length, parts))
         row.set(call.at(taken + 2, 16))
     with f.when(release > 0):

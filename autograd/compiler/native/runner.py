@@ -21,6 +21,7 @@ from .kernel import Kernel, Plan, define
 from .layout import Layout
 
 _GIL_RELEASED_FROM = 2**13  # elements that the kernels of a run touch, roughly
+_THREADED_FROM = 8  # parts in a run's largest kernel; with fewer, passing data between cores can double the time
 _MOST_CALLS_LISTED = 200  # of one run
 
 
@@ -110,7 +111,9 @@ class _Runner(source.Writer):
             bases[root] = (0, self.constants[-1].ctypes.data)
         elements = accumulate(prod(x.shape) + kernel.length for kernel in kernels for x in kernel.places)
         release = any(total >= _GIL_RELEASED_FROM for total in elements)
-        table = array("q", [sum(root.weak for root in passed), max(len(kernel.places) for kernel in kernels), release])
+        threaded = any(kernel.plan.parts >= _THREADED_FROM for kernel in kernels)
+        most_pointers = max(len(kernel.places) for kernel in kernels)
+        table = array("q", [sum(root.weak for root in passed), most_pointers, release, threaded])
         cells = []
         for kernel in kernels:
             cells.append(len(table))
