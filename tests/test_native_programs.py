@@ -119,6 +119,16 @@ def test_products_of_any_shape_and_layout(first_seed):
         check_random_product(first_seed + seed)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_transposed_operand_is_turned_in_squares(first_seed, dtype):
+    rng, f, turned = np.random.default_rng(first_seed), jit(lambda a, b: a @ b.mT, "native"), 0
+    for k, n in ((5, 7), (16, 64), (37, 10), (21, 83)):
+        a, b = (rng.integers(-9, 9, (2, rows, k)).astype(dtype) for rows in (96, n))
+        assert_array_equal(f(a, b), a @ b.mT)
+        turned += "in squares" in f.source
+    assert turned or (machine.registers()[0], dtype) == (16, "f8")  # two lanes make no square
+
+
 def training_step(sizes, batch):
     model = nn.MLP(sizes, nn.tanh, rng=0, dtype=np.float32)
     opt = nn.SGD(model.parameters(), 0.1)

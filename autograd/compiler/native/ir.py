@@ -102,6 +102,12 @@ class Value:
             f"shufflevector {vector}, {type_of(self.dtype, vector.lanes)} poison, {order}", self.dtype, len(lanes)
         )
 
+    def interleaved(self, other: "Value") -> list["Value"]:
+        """The lanes of both in turn, as two vectors."""
+        order = [k + offset for k in range(self.lanes) for offset in (0, self.lanes)]
+        halves = map(self.f.constants, (order[: self.lanes], order[self.lanes :]))
+        return [self.f.emit(f"shufflevector {self}, {other}, {half}", self.dtype, self.lanes) for half in halves]
+
     def spread(self, lanes: int) -> "Value":
         return self if self.lanes == lanes else self.pick([0] * lanes)
 

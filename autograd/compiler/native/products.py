@@ -21,6 +21,7 @@ from .ir import Function, Value, Variable, lanes_for
 from .kernel import LETTERS, Body, Kernel, moved, parts_for, pulled_back, share, show_element, show_loops
 from .layout import Layout, Place, whole
 from .loops import loop, move
+from .transposes import copy
 
 _MOST_MULTIPLICATIONS = 2**29  # in one product; a larger one goes to BLAS
 _LONGEST_SUM = 1024  # terms; a longer inner axis is cut up, for accuracy, for the cache and for threads
@@ -162,9 +163,9 @@ def _packed(b: Place, width: int) -> tuple[Place, list[Kernel]]:
     """A copy of `b` as panels of `width` columns, the last of which may overlap the one before."""
     *batch, k, n = b.shape
     panels = whole(Var((*batch, ceil(n / width), k, width), b.root.dtype)).axes([-3, *range(len(batch)), -2, -1])
-    kernels = move(panels._replace(shape=(n // width, *panels.shape[1:])), b.cut(-1, 0, width, n // width))
+    kernels = copy(panels._replace(shape=(n // width, *panels.shape[1:])), b.cut(-1, 0, width, n // width))
     if n % width:
-        kernels += move(panels.cut(0, n // width, 1), b.cut(-1, n - width, width))
+        kernels += copy(panels.cut(0, n // width, 1), b.cut(-1, n - width, width))
     return panels.axes(range(1, len(panels.shape))), kernels
 
 
@@ -188,8 +189,8 @@ def _multiply(a: Place, b: Place, body: Body, places: list[Place]) -> list[Kerne
         a, b, places = _transposed(b), _transposed(a), [*map(_transposed, places)]
     batch, (m, k), n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:], b.shape[-1]
     if _is_scattered(a, a.strides[-1], n / tile.width):
-        kernels += move(copy := whole(Var(a.shape, dtype)), a)
-        a = copy
+        kernels += copy(rows := whole(Var(a.shape, dtype)), a)
+        a = rows
     gathers = n > 1 and b.strides[-1] not in (0, 1) and m > tile.height
     if packed := not tile.dots and (gathers or _is_scattered(b, b.strides[-2], m / tile.height)):
         b, packing = _packed(b, tile.width)
