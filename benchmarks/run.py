@@ -156,7 +156,7 @@ def chart(results, path):
     figure, axes = plt.subplots(1, 2, figsize=(9, 3), sharey=True, sharex=True, layout="constrained")
     for ax, ours, peers in zip(axes, ("eager", "jit"), (EAGER_PEERS, COMPILED_PEERS), strict=True):
         bars = ax.barh(list(results), [speedup(times, ours, peers) for times in results.values()], color="#4a7fb5")
-        ax.bar_label(bars, fmt="%.1f×", padding=3)
+        ax.bar_label(bars, fmt="%.1f×", padding=3, bbox={"color": "white", "pad": 1})
         ax.axvline(1, color="black", linewidth=1)
         ax.set(
             title=f"{ours}, against the fastest {'eager' if ours == 'eager' else 'compiled'} peer",
