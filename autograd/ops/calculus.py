@@ -98,6 +98,7 @@ def trapezoid(y: Value, x: Value | None = None, dx: Any = 1.0, axis: int = -1) -
     elif np.ndim(dx):
         dx = _last(as_operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis)
     # Weights save two passes. They would hide the NaN of an infinity beside a step of 0, or between opposite steps.
+    # And booleans and small integers do not add up as numbers do.
     is_even = type(dx) in (int, float) and dx != 0
     is_rising = type(dx) is np.ndarray and dx.shape[-1:] == (y.shape[-1] - 1,) and (dx > 0).all()
     if y.dtype.kind != "f" or y.shape[-1] < 2 or not (is_even or is_rising):

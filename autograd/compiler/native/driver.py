@@ -57,10 +57,10 @@ def _define_run(f: Function) -> None:
         with f.loop(taken) as k:
             argument, offset = (call.at(k, 16).at(j, 8).load(INDEX) for j in (4, 5))
             pointers.at(k, 8).store(bases.at(argument, 8).load(POINTER).at(offset))
-        with f.when(parts.equals(1) | threaded.equals(0)), f.loop(parts) as part:
-            status.set(status.get() | f.call(kernel, INDEX, pointers, length, part))
-        with f.when((parts > 1) & (threaded > 0)):
-            status.set(f.call("deltagrad_launch", INDEX, kernel, pointers, length, parts))
+        with f.when(parts.equals(1)):
+            status.set(f.call(kernel, INDEX, pointers, length, zero))
+        with f.when(parts > 1):
+            status.set(f.call("deltagrad_launch", INDEX, kernel, pointers, length, parts, threaded))
         row.set(call.at(taken + 2, 16))
     with f.when(release > 0):
         f.call("PyEval_RestoreThread", INT32, thread.get())

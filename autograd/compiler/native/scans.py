@@ -50,7 +50,7 @@ class Scan(NamedTuple):
                 for k, pointer in enumerate(pointers):
                     array.at(k, 8).store(pointer)
                 job = Value(f, f"@{names[plan]}", POINTER), array, f.constant(length), f.constant(plan.parts)
-                f.fail_if(f.call("deltagrad_launch", INDEX, *job).differs(0))
+                f.fail_if(f.call("deltagrad_launch", INDEX, *job, f.constant(1)).differs(0))
 
         run(self.before, 0)
         with f.loop(length) as step:

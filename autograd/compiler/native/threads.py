@@ -72,7 +72,7 @@ class _Pool(Function):
 
 
 def define(module: dict[str, str]) -> None:
-    """Write the pool, and `deltagrad_launch(kernel, pointers, length, parts)`, which gives 1 if a part does."""
+    """The pool, and `deltagrad_launch(kernel, pointers, length, parts, threaded)`, which gives 1 if a part does."""
     module["pool"] = f"@pool = global [{len(_FIELDS)} x i64] zeroinitializer, align 128"
 
     f = _Pool(module, "help", POINTER)
@@ -92,9 +92,9 @@ def define(module: dict[str, str]) -> None:
                 f.ring()
     f.finish()
 
-    f = _Pool(module, "deltagrad_launch", POINTER, POINTER, INDEX, INDEX)
-    (kernel, pointers, length, parts), zero = f.parameters, f.constant(0)
-    with f.when((parts > 1) & (f.read("helpers") > 0)), f.when(f.change("taken", "xchg", 1).equals(0)):
+    f = _Pool(module, "deltagrad_launch", POINTER, POINTER, INDEX, INDEX, INDEX)
+    (kernel, pointers, length, parts, threaded), zero = f.parameters, f.constant(0)
+    with f.when((threaded > 0) & (parts > 1) & (f.read("helpers") > 0)), f.when(f.change("taken", "xchg", 1).equals(0)):
         with f.repeat(lambda: f.read("started") < f.read("helpers")):
             f.call("PyThread_start_new_thread", INT32, Value(f, "@help", POINTER), pointers)
             f.change("started", "add", 1)
