@@ -15,7 +15,7 @@ test-guards: .venv/dev
 		venv=.venv-$$(basename $$python); \
 		$$python -m venv $$venv; \
 		$$venv/bin/python -m pip install -q -e ".[test]"; \
-		$$venv/bin/python -m pytest -q tests/test_guards*.py tests/test_jit.py -k "not native"; \
+		$$venv/bin/python -m pytest -q tests/compiler/test_guards*.py tests/compiler/test_jit.py -k "not native"; \
 	done
 
 lint: .venv/dev

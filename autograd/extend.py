@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .core.arrays import as_operand
-from .core.broadcasting import total
-from .core.dispatch import Value
-from .core.graph import sweep
-from .core.handle import node_of, value_of
-from .core.masks import engine_pull, summed
-from .core.mode import current
-from .core.operand import Operand
-from .core.primitive import LOST, Primitive
-from .core.registry import define
-from .core.tensor import Tensor, store, stored, unlent_grad, wrap
-from .core.views import View, base_of, layout_of
+from .arrays.broadcasting import total
+from .arrays.dispatch import Value
+from .arrays.graph import sweep
+from .arrays.handle import node_of, value_of
+from .arrays.inputs import as_operand
+from .arrays.masks import engine_pull, summed
+from .arrays.mode import current
+from .arrays.operand import Operand
+from .arrays.primitive import LOST, Primitive
+from .arrays.registry import define
+from .arrays.tensor import Tensor, store, stored, unlent_grad, wrap
+from .arrays.views import View, base_of, layout_of
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:

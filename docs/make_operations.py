@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from autograd import Tensor
-from autograd.core.dispatch import FUNCTIONS
+from autograd.arrays.dispatch import FUNCTIONS
 
 PAGE = Path(__file__).with_name("operations.md")
 MARK = "<!-- Below this line the page is written by make_operations.py. -->\n"

@@ -13,10 +13,10 @@ from .mlp import MLP
 from .module import Module
 from .optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from .parameters import Parameter
-from .picture import draw_network
 from .stateless import functional_call
-from .summary import summary
 from .training import fit
+from .views.picture import draw_network
+from .views.summary import summary
 
 __all__ = ["Module", "Parameter", "functional_call", "load", "save"]
 __all__ += ["MLP", "BatchNorm", "Conv2d", "Dropout", "Embedding", "LayerNorm", "Linear", "Sequential"]

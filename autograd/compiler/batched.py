@@ -20,7 +20,7 @@ def vmap(f: Function, in_axes: int | Sequence[int | None] | None = 0) -> Functio
 
     @wraps(f, updated=())
     def over_rows(*args: Any, **shared: Any) -> Any:
-        from .loops.vmap import map_rows
+        from .jit.vmap import map_rows
 
         axes = in_axes if isinstance(in_axes, Sequence) else [in_axes] * len(args)
         if len(axes) != len(args) or not all(axis is None or hasattr(axis, "__index__") for axis in axes):
@@ -36,7 +36,7 @@ def scan(f: Callable[[C, Any], tuple[C, Any]], carry: C, xs: Any = None, length:
     It gives the last carry and the stacked ys. Eagerly it is that Python loop. Under `jit`
     the body is traced once, however long the loop is.
     """
-    from .loops.scan import loop
+    from .tracing.scan import loop
 
     if not callable(f):
         raise TypeError("scan takes a function first, as in scan(step, carry, xs)")
@@ -49,7 +49,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
     @wraps(f, updated=())
     def all_derivatives(*args: Any, **kwargs: Any) -> Any:
-        from .loops.jacobians import jacobian_of
+        from .jit.jacobians import jacobian_of
 
         return jacobian_of(f, args, kwargs, argnums)
 

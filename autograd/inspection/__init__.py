@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.handle import node_of
-from ..core.mode import current, using
-from ..core.tensor import Tensor
+from ..arrays.handle import node_of
+from ..arrays.mode import current, using
+from ..arrays.tensor import Tensor
 from .report import Report
 
 if TYPE_CHECKING:

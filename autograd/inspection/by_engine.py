@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from ..core.dispatch import Value
-from ..core.graph import Node, ancestry
-from ..core.handle import node_of
-from ..core.masks import summed
-from ..core.parts import IDENTITY
-from ..core.tensor import Tensor, copy_of, tensor_on
+from ..arrays.dispatch import Value
+from ..arrays.graph import Node, ancestry
+from ..arrays.handle import node_of
+from ..arrays.masks import summed
+from ..arrays.parts import IDENTITY
+from ..arrays.tensor import Tensor, copy_of, tensor_on
 from ..transforms.derivatives import as_output
 from ..transforms.pullback import Pullback, call_with, operands_of
 from ..transforms.tree import leaves, rebuild

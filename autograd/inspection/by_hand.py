@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from ..core.caller import argument_names
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.tensor import Tensor
+from ..arrays.caller import argument_names
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.tensor import Tensor
 from ..transforms.tree import leaves, rebuild
 from .mistakes import verdict
 from .report import GradcheckError, Report

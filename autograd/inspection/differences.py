@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..core.dispatch import Shape, Value
+from ..arrays.dispatch import Shape, Value
 
 Problem = Literal["", "wrong", "kink", "not finite"]
 

@@ -5,14 +5,14 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from ..core.caller import argument_names
-from ..core.dispatch import FUNCTIONS, Value
-from ..core.graph import Node, ancestry
-from ..core.indexing import ARRAY, index_source, pieces_of
-from ..core.masks import masked_chain_rule, summed
-from ..core.mode import using
-from ..core.parts import IDENTITY, INDEX, PUT, Part, Piece
-from ..core.primitive import LOST
+from ..arrays.caller import argument_names
+from ..arrays.dispatch import FUNCTIONS, Value
+from ..arrays.graph import Node, ancestry
+from ..arrays.indexing import ARRAY, index_source, pieces_of
+from ..arrays.masks import masked_chain_rule, summed
+from ..arrays.mode import using
+from ..arrays.parts import IDENTITY, INDEX, PUT, Part, Piece
+from ..arrays.primitive import LOST
 from ..ops.elementwise import WHERE
 from ..ops.joining import CONCATENATE
 from ..ops.shape import CAST, RESHAPE, TRANSPOSE, WINDOWS

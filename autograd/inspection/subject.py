@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.caller import argument_names
-from ..core.dispatch import Value
-from ..core.graph import Node, now
-from ..core.handle import node_of, value_of
-from ..core.mode import H, Hook, using
-from ..core.tensor import Tensor
-from ..core.views import View, base_of
+from ..arrays.caller import argument_names
+from ..arrays.dispatch import Value
+from ..arrays.graph import Node, now
+from ..arrays.handle import node_of, value_of
+from ..arrays.mode import H, Hook, using
+from ..arrays.tensor import Tensor
+from ..arrays.views import View, base_of
 from ..transforms.tree import paths
 
 RANDOM = "the function is random, or keeps state: two calls gave different results. Seed its generator inside it"

@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from ..core.arrays import NUMBERS
-from ..core.caller import show_position, user_position
-from ..core.dispatch import Value
-from ..core.graph import Node, Pull, Static
-from ..core.handle import value_of
-from ..core.masks import altered, summed
-from ..core.mode import Hook, current
-from ..core.parts import Part, Piece
-from ..core.primitive import Primitive
+from ..arrays.caller import show_position, user_position
+from ..arrays.dispatch import Value
+from ..arrays.graph import Node, Pull, Static
+from ..arrays.handle import value_of
+from ..arrays.inputs import NUMBERS
+from ..arrays.masks import altered, summed
+from ..arrays.mode import Hook, current
+from ..arrays.parts import Part, Piece
+from ..arrays.primitive import Primitive
 from ..transforms.pullback import operands_of
 
 Position = tuple[str, int]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy
 
-from ..core.mode import current
-from ..core.views import layout_of
+from ..arrays.mode import current
+from ..arrays.views import layout_of
 from .adapters import adapted
 
 

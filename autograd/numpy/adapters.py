@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_operand, holds_operands
-from ..core.dispatch import dispatch
-from ..core.handle import node_of
-from ..core.mode import current
-from ..core.operand import Operand
-from ..core.tensor import Tensor, wrap
-from ..core.views import base_of
+from ..arrays.dispatch import dispatch
+from ..arrays.handle import node_of
+from ..arrays.inputs import as_operand, holds_operands
+from ..arrays.mode import current
+from ..arrays.operand import Operand
+from ..arrays.tensor import Tensor, wrap
+from ..arrays.views import base_of
 from ..transforms.tree import tree_map
 from .conversions import CONVERSIONS, joined, vectorize
 

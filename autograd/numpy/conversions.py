@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.arrays import as_operand, holds_operands
-from ..core.dispatch import Value
-from ..core.mode import current
-from ..core.views import layout_of
+from ..arrays.dispatch import Value
+from ..arrays.inputs import as_operand, holds_operands
+from ..arrays.mode import current
+from ..arrays.views import layout_of
 from ..ops.moving import moved
 
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import positions
-from ..core.broadcasting import stretched_axes
-from ..core.dispatch import FUNCTIONS, Shape, Value
-from ..core.graph import Node, chain_rule
-from ..core.handle import node_of, value_of
-from ..core.masks import summed
-from ..core.tensor import Tensor, copy_of, tensor_on
+from ..arrays.broadcasting import stretched_axes
+from ..arrays.dispatch import FUNCTIONS, Shape, Value
+from ..arrays.graph import Node, chain_rule
+from ..arrays.handle import node_of, value_of
+from ..arrays.inputs import positions
+from ..arrays.masks import summed
+from ..arrays.tensor import Tensor, copy_of, tensor_on
 from .elementwise import WHERE
 
 _ADD, _SUBTRACT, _NEGATIVE, _MULTIPLY, _DIVIDE, _POWER, _MINIMUM, _MAXIMUM = (

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.arrays import NUMBERS, as_operand
-from ..core.dispatch import FUNCTIONS, Shape, Unsupported, Value
-from ..core.primitive import Primitive, Rule
-from ..core.registry import define
+from ..arrays.dispatch import FUNCTIONS, Shape, Unsupported, Value
+from ..arrays.inputs import NUMBERS, as_operand
+from ..arrays.primitive import Primitive, Rule
+from ..arrays.registry import define
 
 _ZEROS = {kind: kind() for kind in NUMBERS}  # a Python number counts by its type alone
 _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.complex import IMAG, REAL
-from ..core.dispatch import FUNCTIONS, Value
-from ..core.primitive import Primitive
-from ..core.registry import define, implements
-from ..core.views import derive
+from ..arrays.complex import IMAG, REAL
+from ..arrays.dispatch import FUNCTIONS, Value
+from ..arrays.primitive import Primitive
+from ..arrays.registry import define, implements
+from ..arrays.views import derive
 
 _conjugate = define("conjugate", np.conjugate, lambda g, out, z: g.conj(), source="{0}.conj()", kind="elementwise")
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.arrays import as_operand, check_dtype
-from ..core.dispatch import Value
-from ..core.mode import current
-from ..core.operand import Operand
-from ..core.registry import implements
-from ..core.tensor import Tensor, wrap
-from ..core.views import layout_of
+from ..arrays.dispatch import Value
+from ..arrays.inputs import as_operand, check_dtype
+from ..arrays.mode import current
+from ..arrays.operand import Operand
+from ..arrays.registry import implements
+from ..arrays.tensor import Tensor, wrap
+from ..arrays.views import layout_of
 
 
 def like(model: object, array: Any) -> Any:

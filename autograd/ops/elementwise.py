@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import NUMBERS, as_operand
-from ..core.complex import COMPLEX
-from ..core.dispatch import Value
-from ..core.parts import selected
-from ..core.registry import define, implements
+from ..arrays.complex import COMPLEX
+from ..arrays.dispatch import Value
+from ..arrays.inputs import NUMBERS, as_operand
+from ..arrays.parts import selected
+from ..arrays.registry import define, implements
 from .common import promoted, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import NUMBERS, as_operand, hollow, positions
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.indexing import ARRAY, Index, fill, parse, unravelled
-from ..core.parts import scatter
-from ..core.registry import implements
-from ..core.views import layout_of
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.indexing import ARRAY, Index, fill, parse, unravelled
+from ..arrays.inputs import NUMBERS, as_operand, hollow, positions
+from ..arrays.parts import scatter
+from ..arrays.registry import implements
+from ..arrays.views import layout_of
 from .index import flat_index, grid_along
 
 

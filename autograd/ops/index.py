@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.arrays import as_operand
-from ..core.dispatch import Value
-from ..core.indexing import ARRAY, Index, along
-from ..core.parts import Part, Piece, scatter
-from ..core.registry import define, implements
-from ..core.views import derive
-from ..core.writes import getitem
+from ..arrays.dispatch import Value
+from ..arrays.indexing import ARRAY, Index, along
+from ..arrays.inputs import as_operand
+from ..arrays.parts import Part, Piece, scatter
+from ..arrays.registry import define, implements
+from ..arrays.views import derive
+from ..arrays.writes import getitem
 from .common import only
 
 

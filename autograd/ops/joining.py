@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.arrays import as_operand, hollow
-from ..core.dispatch import Value
-from ..core.indexing import along
-from ..core.registry import define, implements
-from ..core.writes import getitem
+from ..arrays.dispatch import Value
+from ..arrays.indexing import along
+from ..arrays.inputs import as_operand, hollow
+from ..arrays.registry import define, implements
+from ..arrays.writes import getitem
 from .common import one_axis, only
 from .shape import RESHAPE, sizes_of
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import Shape, Value
-from ..core.handle import node_of, value_of
-from ..core.operand import Operand
-from ..core.parts import selected
-from ..core.primitive import Primitive
-from ..core.registry import define, implements
-from ..core.tensor import Tensor
+from ..arrays.dispatch import Shape, Value
+from ..arrays.handle import node_of, value_of
+from ..arrays.operand import Operand
+from ..arrays.parts import selected
+from ..arrays.primitive import Primitive
+from ..arrays.registry import define, implements
+from ..arrays.tensor import Tensor
 from .cancelling import cancelled
 from .common import axes_of, only, ufunc
 from .elementwise import clip

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_operand
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.mode import current
-from ..core.primitive import Primitive, Rule
-from ..core.registry import define, helper, implements
-from ..core.tensor import Tensor
-from ..core.views import layout_of
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.inputs import as_operand
+from ..arrays.mode import current
+from ..arrays.primitive import Primitive, Rule
+from ..arrays.registry import define, helper, implements
+from ..arrays.tensor import Tensor
+from ..arrays.views import layout_of
 from .common import only
 from .lengths import UNKNOWN
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.primitive import Primitive, Rule
-from ..core.registry import helper, implements
-from ..core.tensor import Tensor
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.primitive import Primitive, Rule
+from ..arrays.registry import helper, implements
+from ..arrays.tensor import Tensor
 from .common import only
 from .linalg import holds, matrix_op, onto_lower, size_of, without_slope
 

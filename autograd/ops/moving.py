@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_operand, positions
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.registry import implements
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.inputs import as_operand, positions
+from ..arrays.registry import implements
 from .common import promoted
 from .index import flat_index
 

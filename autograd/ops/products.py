@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.arrays import as_operand, hollow
-from ..core.dispatch import Shape, Value
-from ..core.registry import define, implements
+from ..arrays.dispatch import Shape, Value
+from ..arrays.inputs import as_operand, hollow
+from ..arrays.registry import define, implements
 from .common import promoted
 
 

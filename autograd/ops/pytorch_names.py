@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from ..core.tensor import Tensor
+from ..arrays.tensor import Tensor
 
 _OURS = {"clone": "t.copy()", "float": "t.astype(np.float32)", "numel": "t.size", "permute": "t.transpose(...)"}
 _OURS |= {"to": "t.astype(dtype), as there are no devices", "unsqueeze": "np.expand_dims(t, axis)"}

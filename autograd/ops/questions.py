@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.operand import Operand
-from ..core.registry import implements
-from ..core.views import base_of, layout_of
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.operand import Operand
+from ..arrays.registry import implements
+from ..arrays.views import base_of, layout_of
 
 
 def _asks(look: Callable[[Any], Value], *functions: Any) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.arrays import as_operand
-from ..core.broadcasting import total
-from ..core.dispatch import Shape, Value, dispatch
-from ..core.handle import value_of
-from ..core.operand import Operand
-from ..core.primitive import Primitive
-from ..core.registry import define, implements
+from ..arrays.broadcasting import total
+from ..arrays.dispatch import Shape, Value, dispatch
+from ..arrays.handle import value_of
+from ..arrays.inputs import as_operand
+from ..arrays.operand import Operand
+from ..arrays.primitive import Primitive
+from ..arrays.registry import define, implements
 from .common import axes_of, cast, promoted
 from .lengths import LENGTH
 from .shape import BROADCAST

@@ -8,13 +8,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
-from ..core.arrays import as_operand, check_dtype, hollow
-from ..core.dispatch import Shape, Value
-from ..core.indexing import Index, along
-from ..core.parts import scatter
-from ..core.registry import define, implements
-from ..core.tensor import Tensor
-from ..core.views import derive, layout_of
+from ..arrays.dispatch import Shape, Value
+from ..arrays.indexing import Index, along
+from ..arrays.inputs import as_operand, check_dtype, hollow
+from ..arrays.parts import scatter
+from ..arrays.registry import define, implements
+from ..arrays.tensor import Tensor
+from ..arrays.views import derive, layout_of
 from .common import only
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Value
-from ..core.registry import define, helper, implements
+from ..arrays.dispatch import Value
+from ..arrays.registry import define, helper, implements
 from .common import one_axis, only
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import scipy
 from scipy import special as sp
 
-from ..core.dispatch import FUNCTIONS, Value
-from ..core.mode import current
-from ..core.primitive import Primitive, Rule
-from ..core.registry import HELPERS, define
-from ..core.tensor import Tensor
+from ..arrays.dispatch import FUNCTIONS, Value
+from ..arrays.mode import current
+from ..arrays.primitive import Primitive, Rule
+from ..arrays.registry import HELPERS, define
+from ..arrays.tensor import Tensor
 
 HELPERS["scipy"] = scipy
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_operand
-from ..core.dispatch import Value
-from ..core.handle import value_of
-from ..core.indexing import ARRAY, Index
-from ..core.parts import scatter
-from ..core.registry import implements
+from ..arrays.dispatch import Value
+from ..arrays.handle import value_of
+from ..arrays.indexing import ARRAY, Index
+from ..arrays.inputs import as_operand
+from ..arrays.parts import scatter
+from ..arrays.registry import implements
 from .calculus import linspace
 from .common import axes_of, cast, only, promoted
 from .index import take_along_axis

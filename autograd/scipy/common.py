@@ -5,8 +5,8 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from ..core.arrays import as_operand, holds_operands
-from ..core.dispatch import FUNCTIONS, dispatch
+from ..arrays.dispatch import FUNCTIONS, dispatch
+from ..arrays.inputs import as_operand, holds_operands
 from ..ops import special as special  # which lets generated source name scipy
 
 _HINTS = ("overwrite_a", "overwrite_b", "check_finite")  # which only allow SciPy to save work

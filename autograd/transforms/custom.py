@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import NUMBERS, as_operand, check_dtype, unshared
-from ..core.caller import name_for_pickle
-from ..core.dispatch import Value
-from ..core.mode import using
-from ..core.operand import Operand
-from ..core.primitive import Primitive, Rule
-from ..core.tensor import Tensor
+from ..arrays.caller import name_for_pickle
+from ..arrays.dispatch import Value
+from ..arrays.inputs import NUMBERS, as_operand, check_dtype, unshared
+from ..arrays.mode import using
+from ..arrays.operand import Operand
+from ..arrays.primitive import Primitive, Rule
+from ..arrays.tensor import Tensor
 from .tree import leaves, tree_map
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import snapshot
-from ..core.complex import check_real
-from ..core.graph import Node
-from ..core.handle import node_of
-from ..core.tensor import Tensor, wrap
+from ..arrays.complex import check_real
+from ..arrays.graph import Node
+from ..arrays.handle import node_of
+from ..arrays.inputs import snapshot
+from ..arrays.tensor import Tensor, wrap
 from .pullback import Pullback, call_with, publish, variable
 from .tree import leaves, leaves_like, rebuild, tree_map
 

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.arrays import as_operand, check_dtype, snapshot, unshared
-from ..core.caller import cure_for_library
-from ..core.complex import conjugated
-from ..core.dispatch import LostGradient, Value
-from ..core.graph import Node, Pull, ancestry, sweep
-from ..core.handle import node_of
-from ..core.masks import altered, engine_pull, summed
-from ..core.mode import current, using
-from ..core.parts import IDENTITY, Part, Piece
-from ..core.primitive import LOST
-from ..core.tensor import Tensor, conformed, copy_of, tensor_on, wrap
+from ..arrays.caller import cure_for_library
+from ..arrays.complex import conjugated
+from ..arrays.dispatch import LostGradient, Value
+from ..arrays.graph import Node, Pull, ancestry, sweep
+from ..arrays.handle import node_of
+from ..arrays.inputs import as_operand, check_dtype, snapshot, unshared
+from ..arrays.masks import altered, engine_pull, summed
+from ..arrays.mode import current, using
+from ..arrays.parts import IDENTITY, Part, Piece
+from ..arrays.primitive import LOST
+from ..arrays.tensor import Tensor, conformed, copy_of, tensor_on, wrap
 
 R = TypeVar("R")
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..core.graph import ancestry, now
-from ..core.handle import node_of
-from ..core.mode import H, Hook, using
-from ..core.tensor import Tensor
-from ..core.views import base_of
+from ..arrays.graph import ancestry, now
+from ..arrays.handle import node_of
+from ..arrays.mode import H, Hook, using
+from ..arrays.tensor import Tensor
+from ..arrays.views import base_of
 from .tree import leaves
 
 R = TypeVar("R")

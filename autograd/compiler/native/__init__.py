@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from ..program import Program
+    from ..tracing.program import Program
 
 # Machine code reads Python's objects directly, at these offsets in bytes.
 PAYLOAD = object.__basicsize__  # of an ndarray's data pointer, and of a float's value

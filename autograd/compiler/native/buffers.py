@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..program import Var
+from ..tracing.program import Var
 from .driver import references
 from .machine import CACHE_LINE
 

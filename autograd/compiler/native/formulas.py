@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import FUNCTIONS
+from ...arrays.dispatch import FUNCTIONS
 from ...ops.elementwise import WHERE
 from ...ops.shape import CAST
-from ..program import EXPECT, Var
+from ..tracing.program import EXPECT, Var
 from .elementary import c_library, exp, log, log1p, power, sine, tanh
 from .ir import BOOL, FLOAT64, DType, Value
 

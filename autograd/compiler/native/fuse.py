@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...core.dispatch import Shape
-from ...core.primitive import Primitive
+from ...arrays.dispatch import Shape
+from ...arrays.primitive import Primitive
 from ...ops.products import MATMUL
 from ...ops.reduce import ALL, ANY, MAX, MIN, SUM
-from ..program import EXPECT, ITEM, SCAN, Program, Var
+from ..tracing.program import EXPECT, ITEM, SCAN, Program, Var
 from .formulas import Formula, formula, has_elements
 from .kernel import Body, Kernel
 from .layout import Layout, Place, whole

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.dispatch import Shape
-from ...core.parts import INDEX
+from ...arrays.dispatch import Shape
+from ...arrays.parts import INDEX
 from ...ops.shape import BROADCAST
-from ..program import Var
+from ..tracing.program import Var
 
 
 class Place(NamedTuple):

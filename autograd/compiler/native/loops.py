@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.dispatch import Shape
-from ..program import Var
+from ...arrays.dispatch import Shape
+from ..tracing.program import Var
 from . import machine
 from .formulas import maximum, minimum
 from .ir import FLOAT32, FLOAT64, INT32, DType, Function, Value, Variable, lanes_for

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.indexing import ARRAY, pieces_of
-from ...core.parts import INDEX, PUT, SCATTER
+from ...arrays.indexing import ARRAY, pieces_of
+from ...arrays.parts import INDEX, PUT, SCATTER
 from ...ops.joining import CONCATENATE
 from ...ops.shape import RESHAPE
-from ..program import Var
+from ..tracing.program import Var
 from . import ir
 from .formulas import has_elements, ufunc_formula
 from .kernel import Body, Kernel, Plan, moved, parts_for, share, show_element, show_loops

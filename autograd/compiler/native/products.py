@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import FLOATS
-from ...core.dispatch import Shape
+from ...arrays.dispatch import Shape
+from ...arrays.inputs import FLOATS
 from ...ops.products import MATMUL
-from ..program import Var
+from ..tracing.program import Var
 from . import machine
 from .formulas import has_elements
 from .ir import Function, Value, Variable, lanes_for

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ...ops.products import MATMUL
-from .. import source
-from ..program import EXPECT, SCAN, Program, Var
+from ..tracing import source
+from ..tracing.program import EXPECT, SCAN, Program, Var
 from . import driver, machine, scans
 from .buffers import Buffers, share_scratch
 from .fuse import Step, schedule

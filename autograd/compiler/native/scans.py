@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..program import Program, Var, prune, separate_outputs
+from ..tracing.program import Program, Var, prune, separate_outputs
 from .formulas import has_elements
 from .ir import BOOL, BYTE, INDEX, POINTER, DType, Function, Value
 from .kernel import Kernel, Plan, define

@@ -1,0 +1,361 @@
+"""Tensor: an array that remembers how it was made.
+
+A Tensor is a handle on a Node. No array in a graph can be reached from user code or is ever written to, so no later
+edit can alter a gradient: writes make new Nodes, and `.data` and `.grad` lend out copies.
+"""
+
+from __future__ import annotations
+
+import sys
+from operator import attrgetter
+from traceback import walk_stack
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import copies
+from . import writes as writes  # which signs up the square brackets
+from .caller import USE_NEWTON, USE_OUR_SCIPY, cure_for_library, is_assigning, scipy_caller
+from .complex import check_real, conjugated
+from .dispatch import USE_OUR_NUMPY, LostGradient, Value
+from .graph import Node, sweep
+from .handle import Handle, node_of, value_of
+from .inputs import as_operand, as_written, check_dtype
+from .loans import Loan, edit, lendable
+from .log import Log
+from .masks import engine_pull, summed
+from .mode import current
+from .operand import Operand
+from .parts import IDENTITY
+from .primitive import LOST
+from .views import View
+
+
+class Tensor(Handle):
+    """An array that records the operations done to it, for `backward` to differentiate.
+
+    `data` is copied. Integers become float64 if `requires_grad` is set. Compute with NumPy's operators,
+    indexing, methods and functions, such as `np.tanh(t)`. The `name` shows in pictures and errors.
+    """
+
+    __slots__ = ("__weakref__", "_lent_grad")
+
+    def __init__(
+        self, data: ArrayLike, requires_grad: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None
+    ) -> None:
+        if not isinstance(requires_grad, (bool, np.bool_)):
+            raise TypeError(f"requires_grad is True or False, not {requires_grad!r}; pass dtype and name by keyword")
+        if isinstance(data, Tensor | list | tuple) and isinstance(data := as_operand(data), Tensor):
+            data._keep_gradient("Tensor(t) starts a new graph", "Use t itself, or Tensor(t.detach())")
+        value = value_of(data)
+        if dtype is None:
+            dtype = np.float64 if requires_grad and value.dtype.kind in "iub" else value.dtype
+        check_dtype(np.dtype(dtype))
+        value = value.astype(dtype, order="C")
+        self.node, self.pending = Node(value if value.ndim else value[...]), None
+        self.node.name = name
+        self._lent_grad: Value | None = None
+        if requires_grad:
+            self.requires_grad = True
+
+    def backward(self, gradient: ArrayLike | None = None) -> None:
+        """Set `.grad` on every Tensor that this one was made from. Leaves add to the `.grad` they have.
+
+        A Tensor with more than one element needs the incoming `gradient`, in its own shape.
+        """
+        root = node_of(self)
+        if current().transforming:
+            raise RuntimeError("backward() cannot run inside grad or its kin; nest another grad instead")
+        if not root.needs_grad:
+            raise RuntimeError(
+                "backward() found no graph. Make the inputs with requires_grad=True, "
+                "and compute the result outside no_grad(). Under no_grad(), update with `w -= step`, "
+                "as `w = w - step` gives a Tensor that needs no gradient"
+            )
+        if gradient is not None:
+            seed = conjugated(conformed(gradient, root.out, "the gradient"))
+        elif self.size == 1:
+            check_real(root.out)
+            seed = np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)
+        else:
+            raise ValueError(
+                f"backward() needs a scalar, and the shape is {self.shape}. "
+                "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
+            )
+        gradients = []
+        for node, g in sweep({root: seed}, engine_pull()):
+            if node.needs_grad:
+                gradients.append((node, summed(g) if node.op or node.grad is None else node.grad + summed(g)))
+        if (hook := current().hook) is not None:
+            for node, _ in gradients:
+                hook.writing(tensor_on(node))
+        for node, g in gradients:  # only now, so that an error on the way leaves no half-summed gradient
+            node.grad = g
+
+    def detach(self) -> Tensor:
+        """The same values, with no graph."""
+        return wrap(node_of(self).out)
+
+    def numpy(self) -> Value:
+        """A copy of the values."""
+        return np.array(self._concrete(".numpy()"))
+
+    @property
+    def data(self) -> Value:
+        """The values. Edits change this Tensor from now on, but no graph that is already recorded."""
+        here = self._here()
+        if isinstance(view := here.pending, View):
+            assert isinstance(view.base, Tensor)
+            return view.of(view.base.data)
+        if not isinstance(here.pending, Loan):
+            here.pending = Loan(here._lend("data", node_of(here).out))
+        array: Value = here.pending.array
+        return array
+
+    @data.setter
+    def data(self, data: ArrayLike) -> None:
+        loan = self._here().pending
+        if not (isinstance(loan, Loan) and data is loan.array):  # as it is after `t.data -= step`
+            store(self, conformed(stored(data), self.node.out, "the new data"))
+
+    @property
+    def grad(self) -> Any:
+        """The gradient from `backward`: an ndarray of this Tensor's shape and dtype, or None."""
+        here = self._here()
+        node = here._node_of_grad()
+        if node.grad is not None and node.grad is not here._lent_grad:
+            node.grad = here._lent_grad = here._lend("grad", node.grad)
+        return here.pending.gradient(node.grad) if isinstance(here.pending, Log) else node.grad
+
+    @grad.setter
+    def grad(self, grad: ArrayLike | None) -> None:
+        here = self._to_write()
+        node = here._node_of_grad()
+        if grad is None:
+            node.grad = here._lent_grad = None
+        elif type(grad) in (int, float) and grad == 0:
+            node.grad = np.zeros(here.shape, here.dtype)
+        elif grad is not node.grad:
+            node.grad = conformed(grad, node.out, "the new grad")
+
+    def _node_of_grad(self) -> Node:
+        """A view keeps its gradient after its base has changed, until it is read again."""
+        if self.pending is None:
+            return self.node
+        is_blank = isinstance(self.pending, View) and self.pending.state is None
+        return node_of(self) if is_blank or isinstance(self.pending, Log) else self.node
+
+    def _lend(self, attribute: str, value: Value) -> Value:
+        array = lendable(value)
+        if (hook := current().hook) is not None:
+            hook.lending(self, attribute, array)
+        return array
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether operations on this Tensor are recorded. Set it to False to freeze a leaf."""
+        node = node_of(self)
+        return node.needs_grad and node.op is not LOST
+
+    @requires_grad.setter
+    def requires_grad(self, flag: bool) -> None:
+        if flag and self.dtype.kind not in "fc":
+            raise TypeError(f"a Tensor of dtype {self.dtype} cannot have a gradient; use a float dtype")
+        here, node = self._here(), node_of(self)
+        if node.edges and not flag:
+            raise RuntimeError("only a leaf can stop requiring a gradient; use t.detach()")
+        if flag and not here.requires_grad and (node.op is LOST or isinstance(here.pending, View) or not node.out.ndim):
+            here.node, here.pending = Node(lendable(node.out)), None  # a leaf is an array of its own
+            here.node.name, here.node.grad = node.name, node.grad
+        if not (flag and node.edges) and here.node.op is not LOST:
+            here.node.needs_grad = bool(flag)
+
+    @property
+    def name(self) -> str | None:
+        """What pictures, errors and `explain` call this Tensor."""
+        return self._here().node.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._here().node.name = name
+
+    if not TYPE_CHECKING:  # these run no Python code, which shows on small arrays
+        shape, dtype, ndim, size = (
+            property(attrgetter(f"node.out.{name}"), doc=f"As `ndarray.{name}`.")
+            for name in ("shape", "dtype", "ndim", "size")
+        )
+
+    def __repr__(self) -> str:
+        values = np.array2string(np.asarray(self._concrete("a string")), separator=", ", prefix="Tensor(")
+        dtype = "" if self.dtype in (np.float64, np.int64, np.bool_) else f", dtype={self.dtype}"
+        needs_grad = ", requires_grad=True" if self.requires_grad else ""
+        return f"Tensor({values}{dtype}{needs_grad}{'' if self.name is None else f', name={self.name!r}'})"
+
+    def __str__(self) -> str:
+        """Inside a transform, one with no graph is an array that the program made, and prints as such."""
+        return str(self._concrete("a string")) if current().transforming and not self.requires_grad else repr(self)
+
+    flags = property(lambda self: self._concrete(".flags")[...].flags, doc="As `ndarray.flags`, to be read.")
+    strides = property(lambda self: self._concrete(".strides").strides, doc="As `ndarray.strides`.")
+
+    # The ways out
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
+        if self.dtype.kind in "fc" and is_assigning(sys._getframe(1)):  # and so is not the index
+            return np.array(self._written(dtype), dtype)
+        values = super().__array__(dtype, copy)
+        if copy or values.dtype != self.dtype or not values.ndim or self.requires_grad:
+            return values
+        return np.asarray(self.data)  # the program takes it for an array, and SciPy may write to it as `output=`
+
+    def _keep_gradient(self, what: str, cure: str) -> None:
+        if current().recording and self.requires_grad:
+            if name := scipy_caller():
+                what, cure = f"A Tensor was handed to {name}", USE_NEWTON if ".optimize." in name else USE_OUR_SCIPY
+            raise LostGradient(f"{what}, which would lose its gradient. {cure_for_library(walk_stack(None)) or cure}.")
+
+    def _concrete(self, what: str) -> Value:
+        value = node_of(self).out
+        return value._concrete(what) if isinstance(value, Operand) else value
+
+    def _read(self, what: str) -> Value:
+        if current().transforming:
+            self._keep_gradient(
+                f"{what} was called inside grad", f"Index it, as in t[0]; to log, write t.detach(){what}"
+            )
+        return self._concrete(what)
+
+    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
+        self._keep_gradient(what, f"{cure}. For the value alone, write {for_value}" if for_value else cure)
+        value = node_of(self).out
+        return value._leave(what, cure) if isinstance(value, Operand) else value
+
+    # What views and writes need
+
+    @staticmethod
+    def _on(node: Node) -> Tensor:
+        tensor = _new(Tensor)
+        tensor.node = node
+        tensor.pending = tensor._lent_grad = None
+        return tensor
+
+    def _here(self) -> Self:
+        hook = current().hook
+        return self if hook is None else hook.stand_in(self)
+
+    def _to_write(self) -> Self:
+        hook = current().hook
+        if hook is None:
+            return self
+        hook.writing(here := hook.stand_in(self))
+        return here
+
+    def _layout(self) -> Value:
+        out = self.node.out
+        return out._layout() if isinstance(out, Operand) else out
+
+    def _state(self) -> tuple[object, ...]:
+        return self.node, self.node.out, self.node.needs_grad
+
+    def _blank(self, layout: Value) -> Any:
+        return wrap(layout)
+
+    def _is_tracked(self) -> bool:
+        return self.node.needs_grad
+
+    def _frozen(self) -> Any:
+        if self.node.op is not None and self.node.edges:
+            return tensor_on(self.node)
+        if self.node.needs_grad and (self.node.op is not None or current().recording):
+            return tensor_on(copy_of(self.node))
+        return wrap(self.node.out)
+
+    def _accept(self, value: Any) -> Any:
+        recording = current().recording
+        if recording and self.node.op is None and self.node.needs_grad:
+            raise RuntimeError(
+                "a leaf that needs a gradient, or a view of one, cannot be written to while recording. "
+                "Update it under `with no_grad():`, or write into a copy: y = x.copy()"
+            )
+        value = as_written(value, self.dtype)
+        if not isinstance(value, Tensor):
+            return wrap(value.astype(self.dtype))
+        if self.dtype.kind in "iub":
+            value._keep_gradient(f"A Tensor was written into one of dtype {self.dtype}", f"Use floats. {USE_OUR_NUMPY}")
+        if value.dtype != self.dtype:
+            return value.astype(self.dtype)
+        node = node_of(value)
+        return tensor_on(node)._frozen() if recording else wrap(node.out)
+
+    def _become(self, other: Handle) -> None:
+        old, new = self.node, other.node
+        if old.op is None and not new.needs_grad:  # a leaf keeps its Node, where older graphs will leave its gradient
+            if old.needs_grad and (hook := current().hook) is not None:
+                hook.updating(old, new.out)
+            old.out = new.out
+        else:
+            self.node, new.name = new, old.name
+
+    # Copies
+
+    __getstate__, __setstate__ = copies.state_of, copies.restore
+    __copy__, __deepcopy__ = copies.shallow, copies.deep
+
+
+_new = object.__new__
+tensor_on = Tensor._on
+
+
+def wrap(value: Value) -> Tensor:
+    """A Tensor with no graph around a value that nobody will write to, unchecked and uncopied."""
+    return tensor_on(Node(value))
+
+
+def copy_of(node: Node, value: Value | None = None) -> Node:
+    """A new Node whose gradient goes to this one."""
+    value = node.out if value is None else value
+    return Node(value, LOST) if node.op is LOST else Node(value, IDENTITY, [value], {}, [(0, node)])
+
+
+def conformed(data: Any, like: Value, what: str) -> Value:
+    """A private copy of `data` in the dtype of `like`; the shape must match."""
+    value = value_of(data)
+    if value.shape != like.shape:
+        raise ValueError(f"{what} has shape {value.shape}, and the Tensor has shape {like.shape}")
+    return value.astype(like.dtype, order="C", casting="same_kind")
+
+
+def stored(data: Any) -> Value:
+    """The values of `data`, to be stored in another Tensor. Inside `grad` that would cut the gradient."""
+    if isinstance(data := as_operand(data), Tensor) and current().transforming:
+        data._keep_gradient("A Tensor was stored into another inside grad", "Use nn.functional_call, or t.detach()")
+    return value_of(data)
+
+
+def store(tensor: Tensor, value: Value) -> None:
+    """Give a Tensor new values of its own shape and dtype, which nobody will write to."""
+    here = tensor._to_write()
+    if isinstance(here.pending, View):
+        here.data[...] = value
+        return
+    if isinstance(here.pending, Log):
+        here.pending.settle(here)
+    here.pending = None
+    edit(here, value)
+
+
+def lent(tensor: Tensor, attribute: str) -> Value | None:
+    """The array that a Tensor has given out as its "data" or "grad", if it still goes by that."""
+    if attribute == "grad":
+        return tensor._lent_grad if tensor._lent_grad is tensor.node.grad else None
+    return tensor.pending.array if isinstance(tensor.pending, Loan) else None
+
+
+def unlent_grad(tensor: Tensor) -> Value | None:
+    """The gradient, as an array that the user has not been given; None if the Tensor is frozen."""
+    here = tensor._here()
+    if not here.node.needs_grad:
+        return None
+    g: Value | None = here.node.grad if here.pending is None else here.grad
+    return g.copy() if g is not None and g is here._lent_grad else g

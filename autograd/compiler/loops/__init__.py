@@ -1,1 +1,0 @@
-"""`vmap`, `scan` and Jacobians. Each traces a function once, and then runs it again without its Python."""

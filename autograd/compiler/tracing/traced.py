@@ -1,0 +1,145 @@
+"""The stand-in for an array whose values change from call to call."""
+
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...arrays.caller import scipy_caller
+from ...arrays.dispatch import USE_OUR_NUMPY, Value
+from ...arrays.handle import value_of
+from ...arrays.inputs import NUMBERS, as_written
+from ...arrays.mode import current
+from ...arrays.operand import Operand
+from ...arrays.tensor import Tensor
+from ...ops.shape import CAST
+from .program import Var
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+_VALUE_CURE = "Return the Tensor and read it outside; in place of a branch, use np.where"
+
+
+class _Unsized(TypeError, AttributeError):
+    """`len` expects the one of a scalar, and `hasattr` the other."""
+
+
+class Traced(Operand):
+    """Stands in for an ndarray, a NumPy scalar or a Python float, and carries that example value.
+
+    The engine treats it as it does an ndarray: it is copied as it enters a graph, and can be viewed and written to.
+    """
+
+    __slots__ = ("example", "home", "owner", "variable")
+
+    def __init__(self, owner: "Trace", var: Var, example: Any, home: object = None) -> None:
+        self.owner, self.variable, self.example = owner, var, example  # out of date while something is pending
+        self.home = home or current().trace  # the innermost trace when it was made, which alone may write to it
+        self.pending = None
+
+    def settled(self) -> "Traced":
+        if self.pending is not None:
+            self.pending.settle(self)
+        return self
+
+    if not TYPE_CHECKING:
+        __class__ = property(attrgetter("example.__class__"))  # so that isinstance takes the same branch as without jit
+        shape, dtype, size, ndim = (
+            property(attrgetter(f"variable.{name}")) for name in ("shape", "dtype", "size", "ndim")
+        )
+
+    def copy(self, order: Any = "C") -> "Traced":
+        example = self.settled().example
+        if type(example) is np.ndarray:  # examples are never written to, so only a new layout needs a new one
+            example = (
+                example if order == "K" and example.flags.forc else np.asarray(example, order=order.replace("K", "C"))
+            )
+        return Traced(self.owner, self.variable, example)
+
+    def __copy__(self, memo: object = None) -> "Traced":
+        return self.copy("K")
+
+    __deepcopy__ = __copy__
+
+    def astype(self, dtype: Any, order: str = "K", casting: Any = "unsafe", copy: bool = True) -> Any:
+        if dtype == self.dtype and not self.variable.weak:
+            return self.copy(order) if copy else self
+        np.zeros((), self.dtype).astype(dtype, casting=casting)  # NumPy's own check
+        return CAST(self, dtype=np.dtype(dtype), order=order)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if all(x.__class__ in NUMBERS for x in args):  # unlike an operator, a ufunc gives a NumPy scalar
+            args = tuple(self.astype(self.dtype) if x is self else x for x in args)
+        return super().__array_ufunc__(ufunc, method, *args, **kwargs)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
+        cure = (
+            "Write `import autograd.numpy as np`, or drop np.asarray and np.array; "
+            "to index a captured array X, use its np.take(X, rows, 0), or make X a Tensor outside"
+        )
+        what = f"{scipy_caller() or 'NumPy'} asked for the values of an array that varies"
+        values = np.array(self._leave(what, cure), dtype)
+        values.setflags(write=bool(copy) or values.dtype != self.dtype)  # a write meant for this array would be lost
+        return values
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.example, name):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        cure = "Build a new array with NumPy's functions; to clear a gradient, set it to None"
+        return getattr(np.array(self._leave(f"the array attribute .{name} is not supported", cure))[()], name)
+
+    @property
+    def __len__(self) -> Any:
+        if type(self.example) is not np.ndarray:
+            raise _Unsized(f"object of type {self.__class__.__name__!r} has no len()")
+        return self.example.__len__
+
+    def __hash__(self) -> int:
+        return hash(self._concrete("hash()"))
+
+    def __str__(self) -> str:
+        return str(self._concrete("a string"))
+
+    def __repr__(self) -> str:
+        return repr(self._concrete("a string")) if current().trace else f"Traced({self.example!r})"
+
+    def _concrete(self, what: str) -> Value:
+        return self._leave(f"{what} needs a value that varies", _VALUE_CURE)
+
+    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
+        if (
+            self.settled().variable.weak and self.variable.value is None
+        ):  # a float argument or setting: compile for this very value
+            self.owner.pin(self)
+        elif self.variable.varies():
+            self.owner.refuse(what, cure)
+        value: Value = self.example
+        return value
+
+    def _layout(self) -> Value:
+        value: Value = self.example
+        return value
+
+    def _state(self) -> tuple[object, ...]:
+        return self.variable, self.example
+
+    def _frozen(self) -> "Traced":
+        return Traced(self.owner, self.variable, self.example)
+
+    def _blank(self, layout: Value) -> "Traced":
+        return Traced(self.owner, Var(layout.shape, layout.dtype), layout)
+
+    def _accept(self, value: Any) -> "Traced":
+        if isinstance(value := as_written(value, self.dtype), Tensor):
+            if value.requires_grad and current().recording:
+                raise TypeError(
+                    f"A Tensor was written into an ndarray, which would lose its gradient. {USE_OUR_NUMPY}."
+                )
+            value = value_of(value)
+        value = value.astype(self.dtype)
+        return value if type(value) is Traced else self.owner.take(value)
+
+    def _become(self, other: "Traced") -> None:
+        other = other if type(other) is Traced else self.owner.take(other)
+        self.owner, self.variable, self.example = other.owner, other.variable, other.example

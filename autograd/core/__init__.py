@@ -1,1 +1,0 @@
-"""Recording operations into a graph, and sweeping it backward. Start at graph.py, then primitive.py."""
