@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .arrays.broadcasting import total
-from .arrays.dispatch import Value
-from .arrays.graph import sweep
-from .arrays.handle import node_of, value_of
-from .arrays.inputs import as_operand
-from .arrays.masks import engine_pull, summed
-from .arrays.mode import current
+from .arrays.history import LOST
+from .arrays.hooks import engine_pull, tracing
+from .arrays.inputs import as_operand, value_of
 from .arrays.operand import Operand
-from .arrays.primitive import LOST, Primitive
+from .arrays.parts import summed
 from .arrays.registry import define
-from .arrays.tensor import Tensor, store, stored, unlent_grad, wrap
-from .arrays.views import View, base_of, layout_of
+from .arrays.sums import total
+from .arrays.tensor import Tensor, restorer, store, stored, unlent_grad, wrap
+from .arrays.views import layout_of, view_of
+from .engine.broadcasting import Value
+from .engine.graph import sweep
+from .engine.modes import current
+from .engine.primitive import node_of
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:
@@ -54,32 +55,19 @@ def gradient(tensor: Tensor) -> Value | None:
 
 def gradients(result: Tensor, tensors: Iterable[Tensor]) -> list[Value | None]:
     """The gradient of a result's sum by each Tensor, leaf or not, or None where there is none. No `.grad` is set."""
-    found = dict(sweep({node_of(result): np.ones(result.shape, result.dtype)}, engine_pull()))
-    return [summed(found[node]) if node in found else None for node in map(node_of, tensors)]
+    seed, nodes = {node_of(result): np.ones(result.shape, result.dtype)}, [*map(node_of, tensors)]
+    wanted = set(nodes)
+    found = {node: summed(g) for node, g in sweep(seed, engine_pull()) if node in wanted}
+    return [*map(found.get, nodes)]
 
 
 def remember(items: Iterable[object]) -> Callable[[], None]:
     """A function that gives the Tensors and Scalars among `items` back their present values and graphs, uncopied."""
-    is_unhooked = current().hook is None
-    kept, numbers = [], []
-    for item in items:
-        if isinstance(item, Tensor) and is_unhooked and item.pending is None:  # as at each eager step
-            kept.append((item, item.node, item.node.out))
-        elif isinstance(item, Scalar):
-            numbers.append((item, item.value))
-        elif isinstance(item, Tensor):
-            tensor = base if isinstance(base := base_of(item), Tensor) else item  # a view follows its base
-            node = node_of(tensor)
-            kept.append((tensor, node, node.out))
+    restorers = [restorer(x._cell if isinstance(x, Scalar) else x) for x in items if isinstance(x, Tensor | Scalar)]
 
     def restore() -> None:
-        for scalar, number in numbers:
-            scalar.value = number
-        for tensor, node, values in kept:
-            if node_of(tensor) is not node and tensor.pending is None and current().trace is None:
-                tensor.node = node
-            if node_of(tensor).out is not values:
-                store(tensor, values)
+        for put_back in restorers:
+            put_back()
 
     return restore
 
@@ -95,7 +83,7 @@ def assign(tensor: Tensor, array: Value) -> None:
         tensor.data = array
         return
     _lock(array, False)
-    if hook is None and tensor.pending is None and not node.edges:  # as at each eager step
+    if hook is None and tensor.source is None and not node.parents:  # as at each eager step
         node.out = array
     else:
         store(tensor, array)
@@ -113,25 +101,25 @@ def _typed(number: float, dtype: Any) -> Value:
 
 def is_leaf(tensor: Tensor) -> bool:
     """Whether a Tensor stands on its own, as opposed to being a recorded result."""
-    node = node_of(tensor) if isinstance(tensor.pending, View) else tensor.node
-    return not node.edges and node.op is not LOST
+    node = node_of(tensor) if view_of(tensor) else tensor.node
+    return not node.parents and node.op is not LOST
 
 
 def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:
     """Raise `ValueError(message(*arrays))` unless the scalar `condition` holds, at every compiled call too."""
-    trace = current().trace
+    trace = tracing()
     if not (condition if trace is None else trace.expect(value_of(condition))):
         raise ValueError(message(*[np.asarray(layout_of(value_of(x).copy())) for x in arrays]))
 
 
 def generator(rng: Any) -> "np.random.Generator":
-    """`np.random.default_rng(rng)` for initial values, refused in a trace, which would freeze its draws."""
-    if trace := current().trace:
+    """`np.random.default_rng(rng)`, which for None follows `np.random.seed`. A trace would freeze it, and refuses."""
+    if trace := tracing():
         trace.refuse("a layer with random state was created", "Create it once, outside the compiled function")
-    return np.random.default_rng(rng)
+    return np.random.default_rng(np.random.randint(2**32, size=4, dtype=np.uint32) if rng is None else rng)
 
 
-_float = Primitive("float", float, source="float({0})", kind="elementwise")  # keeps a traced number traced
+_float = define("float", float, source="float({0})", kind="elementwise")  # keeps a traced number traced
 
 
 class Scalar:

@@ -6,14 +6,8 @@ multiplies by its derivative, so the rules for real numbers serve as they are. A
 
 import numpy as np
 
-from .broadcasting import SCALAR
-from .dispatch import Value
+from ..engine.broadcasting import Value
 from .registry import define, helper
-
-
-def conjugated(g: Value) -> Value:
-    """A gradient as it enters or leaves the sweep."""
-    return np.conjugate(g) if type(g) is not SCALAR and g.dtype.kind == "c" else g
 
 
 def check_real(result: Value) -> None:

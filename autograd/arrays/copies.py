@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .dispatch import Value
-from .graph import Node, ancestry
-from .handle import Handle, node_of
-from .mode import current, using
-from .primitive import LOST
+from ..engine.broadcasting import Value
+from ..engine.graph import Node
+from ..engine.primitive import Handle, node_of
+from .history import LOST, ancestry
+from .hooks import transforming, using
+from .parts import grad_of
 from .registry import define
 
 H = TypeVar("H", bound=Handle)
@@ -20,20 +21,26 @@ def state_of(tensor: Handle) -> State:
     """The values, whether they need a gradient (None if their graph stays behind), name, gradient and attributes."""
     node = node_of(tensor)
     needs_grad = node.needs_grad if node.op is None else None
-    return tensor._concrete("a copy"), needs_grad, node.name, copy.copy(node.grad), getattr(tensor, "__dict__", None)
+    return (
+        tensor._concrete("a copy"),
+        needs_grad,
+        node.name,
+        copy.copy(grad_of(node)),
+        getattr(tensor, "__dict__", None),
+    )
 
 
 def restore(tensor: Any, state: State) -> None:
     value, needs_grad, name, grad, attributes = state
     node = Node(np.array(value) if needs_grad else copy.copy(value), LOST if needs_grad is None else None)
     node.needs_grad, node.name, node.grad = needs_grad is not False, name, grad
-    tensor.node, tensor.pending, tensor._lent_grad = node, None, None
+    tensor.node, tensor.source, tensor._lent_grad = node, None, None
     if attributes:
         vars(tensor).update(attributes)
 
 
 def _is_in_a_graph(node: Node) -> bool:
-    return node.needs_grad and node.op is not LOST and (node.op is not None or current().transforming)
+    return node.needs_grad and node.op is not LOST and (node.op is not None or transforming())
 
 
 def shallow(tensor: H) -> H:

@@ -5,13 +5,11 @@ import operator
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-# An ndarray, or what has its interface: a NumPy scalar, or an Operand that stands for either.
-Value: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Shape = tuple[int, ...]
+from ..engine.broadcasting import Value
 
 FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .dispatch import Shape, Value
-from .handle import Handle, value_of
-from .inputs import snapshot
+from ..engine.broadcasting import Shape, Value
+from ..engine.primitive import Handle
+from .inputs import snapshot, value_of
 from .operand import Operand
 from .registry import HELPERS, helper
 
@@ -30,11 +30,13 @@ class Index(NamedTuple):
 
     def is_fixed(self) -> bool:
         """Whether it is the same at every call of a traced program."""
-        return not any(isinstance(array, Operand) for array in self.arrays)
+        return not (self.arrays and any(isinstance(array, Operand) for array in self.arrays))
 
 
 def parse(index: Any) -> Index:
     """Anything that may stand in square brackets."""
+    if type(index) is int:
+        return Index((index,))
     template, arrays = [], []
     for item in index if isinstance(index, tuple) else (index,):
         if type(item) is slice:
@@ -81,25 +83,9 @@ def pieces_of(operands: Sequence[T], templates: Sequence[Template]) -> Iterator[
         start = stop
 
 
-def locate(places: Value, shape: Shape) -> Index:
-    """An index for the elements at these flat positions, in their order: slices if they form a box."""
-    if places.size and not isinstance(places, Operand):
-        first, last = (map(int, np.unravel_index(places.flat[k], shape)) for k in (0, -1))
-        counts = iter([n for n in places.shape if n > 1])
-        box, spans = [], []
-        for start, end in zip(first, last, strict=True):
-            count = 1 if start == end else next(counts, 2)
-            step = (end - start) // max(count - 1, 1) or 1
-            box.append(slice(start, end + step if end + step >= 0 else None, None if step == 1 else step))
-            spans.append(np.arange(start, end + np.sign(step), step))
-        if np.array_equal(np.ravel_multi_index(np.ix_(*spans), shape).ravel() if shape else [0], places.ravel()):
-            return Index(tuple(box))
-    return Index((ARRAY,) * len(shape), unravelled(places, shape))
-
-
-def unravelled(places: Value, shape: Shape) -> list[Value]:
+def unravelled(places: T, shape: Shape) -> list[T]:
     """`np.unravel_index` in arithmetic, which can be traced. A position out of range is so on the first axis."""
-    coordinates: list[Value] = []
+    coordinates: list[T] = []
     for n in reversed(shape[1:]):
         coordinates.insert(0, places % max(n, 1))
         places = places // max(n, 1)

@@ -8,8 +8,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..engine.broadcasting import Shape, Value
+from ..engine.primitive import Handle, node_of
 from .caller import USE_DENSE
-from .dispatch import Shape, Value
 from .operand import Operand
 
 NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
@@ -45,6 +46,12 @@ def as_operand(data: Any) -> Any:
         if inferred.dtype.kind in "fciub":
             return inferred
     raise TypeError(f"dtype {dtype} is not supported; convert the data to float64 or integers first")
+
+
+def value_of(data: Any) -> Value:
+    """The values of a Tensor or of any array-like, uncopied and with no graph."""
+    data = as_operand(data.A if isinstance(data, np.matrix) else data)
+    return node_of(data).out if isinstance(data, Handle) else data
 
 
 def as_written(data: Any, dtype: np.dtype[Any]) -> Any:

@@ -10,7 +10,7 @@ HELD: dict[int, list[Any]] = {}  # by a Tensor's id, the axes that it would have
 
 def carry(ufunc: np.ufunc, result: Any, *operands: Any) -> Any:
     """Check that the operands' labels agree, and give the result, which now has them."""
-    labelled = [HELD.get(id(x)) or (x.axes if hasattr(x, "iloc") else []) for x in operands]
+    labelled = [x.axes if hasattr(type(x), "iloc") else HELD.get(id(x), []) for x in operands]
     if not any(labelled):
         return result
     first, last = labelled[0], labelled[-1]
@@ -24,6 +24,11 @@ def carry(ufunc: np.ufunc, result: Any, *operands: Any) -> Any:
             "by label. Put them in one order, as with b.loc[a.index]; or, to pair by position, pass .to_numpy()"
         )
     if axes and hasattr(result, "__weakref__") and tuple(map(len, axes)) == result.shape[-len(axes) :]:
-        HELD[id(result)] = axes
-        weakref.finalize(result, HELD.pop, id(result), None)
+        hold(result, axes)
     return result
+
+
+def hold(x: object, axes: list[Any]) -> None:
+    if id(x) not in HELD:
+        weakref.finalize(x, HELD.pop, id(x), None)
+    HELD[id(x)] = axes

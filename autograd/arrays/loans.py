@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from .dispatch import Value
-from .graph import Node
-from .handle import Handle
+from ..engine.broadcasting import Value
+from ..engine.graph import Node
+from ..engine.modes import current
+from ..engine.primitive import Handle
 from .inputs import same_bits, snapshot
-from .mode import current
 from .operand import Operand
+from .places import is_small
 from .registry import define
-from .views import Changes, View
+from .views import View
 
 
-class Loan(Changes):
+class Loan:
+    """The source of a Tensor that has lent out this array."""
+
     __slots__ = ("array",)
 
     def __init__(self, array: Any) -> None:
@@ -24,47 +27,44 @@ class Loan(Changes):
     def holders(self) -> int:
         return getrefcount(self.array)
 
-    def settle(self, tensor: Handle, /) -> None:
+    def refresh(self, tensor: Handle) -> None:
         is_back = self.holders() == _ONLY_THE_LOAN  # the user has let go of it and of its views
         if not _same(self.array, tensor.node.out):
-            edit(tensor, self.array if is_back and type(self.array) is np.ndarray else snapshot(self.array))
+            is_ours = is_back and type(self.array) is np.ndarray
+            tensor.node = edited(tensor.node, self.array if is_ours else snapshot(self.array))
         if is_back:
-            tensor.pending = None
+            tensor.source = None
 
-    def spares(self, view: View, x: Handle) -> bool:
-        return _same(view.step.select(self.array), x.node.out)
+    def read(self, view: View) -> None:
+        """A small view looks for edits among its own elements only."""
+        out = view.node.out
+        is_traced = isinstance(out, Operand) or isinstance(self.array, Operand)
+        if is_traced or view.read_only or not is_small(out.size, view.base.size):
+            self.refresh(view.base)
+            view.follow()
+        elif not same_bits(lent := view.select(self.array), out):
+            view.node = edited(view.node, lent.copy("K"))
 
-    def read(self, view: View) -> Operand | None:
-        base = view.base
-        assert isinstance(base, Handle)
-        if isinstance(self.array, Operand) or 4 * view.layout.size > base.size:
-            return None
-        made = view.step.select(base._on(base.node))
-        edit(made, view.step.select(self.array).copy("K"))
-        return made
+    made = read
 
 
-def edit(tensor: Handle, value: Value) -> None:
-    """Give a Tensor other values. The gradient of its later uses goes where it would have gone."""
-    node = tensor.node
+def edited(node: Node, value: Value) -> Node:
+    """The Node for other values. The gradient of their uses goes where that of the old ones would have gone."""
     if isinstance(value, np.ndarray) != isinstance(node.out, np.ndarray):
         value = value[...] if isinstance(node.out, np.ndarray) else value[()]
-    if not node.edges:
-        if node.needs_grad and (hook := current().hook) is not None:
-            hook.updating(node, value)
-        node.out = value
-    else:
-        tensor.node = Node(value, _EDITED, [node.out, value], {}, [(0, node)])
-        tensor.node.name = node.name
+    if node.parents:
+        new = Node(value, _EDITED, [node.out, value], {}, {0: node})
+        new.name = node.name
+        return new
+    if node.needs_grad and (hook := current().hook):
+        hook.updating(node, value)
+    node.out = value
+    return node
 
 
-def lendable(value: Value) -> Value:
-    return value[...].copy("K") if isinstance(value, Operand) else np.array(value)
-
-
-def _same(lent: Value, value: Value) -> bool:
+def _same(lent: Any, value: Any) -> bool:
     if isinstance(lent, Operand):
-        return isinstance(value, Operand) and lent.copy("K")._state()[0] is value._state()[0]
+        return isinstance(value, Operand) and lent.node.variable is value.node.variable
     return same_bits(lent, value)
 
 

@@ -2,24 +2,21 @@
 
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from operator import add, and_, floordiv, lshift, matmul, mod, mul, or_, rshift, sub, truediv, xor
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 
+from ..engine.broadcasting import Shape, Value
+from ..engine.graph import Static
+from ..engine.primitive import Primitive
 from . import labels
 from .caller import is_assigning
-from .dispatch import FUNCTIONS, USE_OUR_NUMPY, Foreign, Shape, Value, deliver, dispatch, unsupported
+from .dispatch import FUNCTIONS, USE_OUR_NUMPY, Foreign, deliver, dispatch, unsupported
 
 T = TypeVar("T")
-
-
-class Pending(Protocol):
-    """Why an Operand's values may be out of date: it is a view, or has writes in a log, or has lent them out."""
-
-    def settle(self, x: Any, /) -> None:
-        """Bring `x` up to date."""
 
 
 class _Method(Protocol):
@@ -36,34 +33,34 @@ def _method(function: Any) -> _Method:
     return method
 
 
-def _operators(ufunc: np.ufunc) -> tuple[_Method, _Method, _Method]:
-    """The methods for `self + other`, `other + self` and `self += other`."""
+def operators(ufunc: np.ufunc) -> tuple[_Method, _Method]:
+    """The methods for `self + other` and `other + self`."""
 
     def forward(self: "Operand", other: Any) -> Any:
-        if (type(other) is type(self) or type(other) is float) and not labels.HELD:
-            return FUNCTIONS[ufunc].apply((self, other))
         if getattr(other, "__array_ufunc__", ...) is None:
             return NotImplemented  # NumPy's convention, which lazy gradients use
-        result = FUNCTIONS[ufunc].apply((self, other))
-        return labels.carry(ufunc, result, self, other) if labels.HELD or hasattr(other, "axes") else result
+        return labels.carry(ufunc, FUNCTIONS[ufunc].apply((self, other)), self, other)
 
     def reflected(self: "Operand", other: Any) -> Any:
-        result = FUNCTIONS[ufunc].apply((_typed(other, self) if type(other) is complex else other, self))
-        return labels.carry(ufunc, result, other, self) if labels.HELD or hasattr(other, "axes") else result
+        return labels.carry(ufunc, FUNCTIONS[ufunc].apply((typed(other, self), self)), other, self)
 
-    def in_place(self: "Operand", other: Any) -> Any:
-        result = forward(self, other)
+    return forward, reflected
+
+
+def _in_place(binary: Callable[[Any, Any], Any]) -> _Method:
+    def method(self: "Operand", other: Any) -> Any:
+        result = binary(self, other)
         return deliver(result, self) if isinstance(self._layout(), np.ndarray) else result  # a scalar is rebound
 
-    return forward, reflected, in_place
+    return method
 
 
-def _typed(number: complex, other: Any) -> complex:
+def typed(x: Any, other: Any) -> Any:
     """Python's complex would take a float64 scalar on its right for a float, and give no NumPy value."""
-    return np.complex128(number) if type(other._layout()) is np.float64 else number
+    return np.complex128(x) if type(x) is complex and type(other._layout()) is np.float64 else x
 
 
-def _unary(ufunc: np.ufunc) -> _Method:
+def unary(ufunc: np.ufunc) -> _Method:
     return lambda self: labels.carry(ufunc, FUNCTIONS[ufunc](self), self) if labels.HELD else FUNCTIONS[ufunc](self)
 
 
@@ -75,14 +72,15 @@ def _part(function: Any) -> Any:
 
 
 class Operand(Foreign):
-    """Base of Tensor and of the compiler's stand-in for an array."""
+    """Base of Tensor and of the compiler's stand-in for an array. Each has its own `+ - * / ** @`."""
 
-    __slots__ = ("pending",)
+    __slots__ = ()
     __pandas_priority__ = 5000  # so that `series * t` comes here
     __hash__ = object.__hash__
-    pending: Pending | None
 
     if TYPE_CHECKING:
+        node: Any
+        source: Any
         shape: Shape
         dtype: np.dtype[Any]
         ndim: int
@@ -96,7 +94,7 @@ class Operand(Foreign):
         """The numbers, for a use that is deliberate on a Tensor but also turns up in code written for arrays."""
         return self._concrete(what)
 
-    # Views and writes need these of an Operand. None of them looks at what is pending.
+    # Views and writes need these of an Operand. None of them asks its source.
 
     def _here(self) -> Self:
         """This Operand, or the one that a hook works on in its place."""
@@ -106,27 +104,23 @@ class Operand(Foreign):
         """A real array that lies in memory as this one would, so that NumPy can say what is a view."""
         raise NotImplementedError
 
-    def _state(self) -> tuple[object, ...]:
-        """Objects that are replaced when the values or their history change."""
+    def _on(self, node: Any) -> Self:
+        """Another of this type, which points at that node."""
         raise NotImplementedError
 
-    def _is_tracked(self) -> bool:
-        """Whether a gradient would have somewhere to go from here."""
-        return False
-
-    def _frozen(self) -> Self:
-        """What this one holds, out of reach of later writes."""
-        raise NotImplementedError
-
-    def _blank(self, layout: Value) -> Self:
-        """Another of this type, with the shape and dtype of `layout` and as yet no values."""
+    def _moved(self, node: Any, op: Primitive, indices: Sequence[Value], static: Static, records: bool) -> Any:
+        """The node that an op which only moves elements makes of another."""
         raise NotImplementedError
 
     def _accept(self, value: Any) -> Self:
-        """Check that `value` may be written into this one, and give it frozen, in this type and dtype."""
+        """Check that `value` may be written into this one, and give it in this type and dtype."""
         raise NotImplementedError
 
-    def _become(self, other: Self) -> None:
+    def _put(self, at: Any, value: Self) -> None:
+        """Write at an Index what was accepted, in the shape of that place."""
+        raise NotImplementedError
+
+    def _become(self, node: Any) -> None:
         raise NotImplementedError
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -142,7 +136,7 @@ class Operand(Foreign):
         if kwargs:
             return unsupported(ufunc, args, kwargs, f"does not take {', '.join(kwargs)}= on Tensors")
         if type(args[0]) is complex:
-            args = (_typed(args[0], args[-1]), *args[1:])
+            args = (typed(args[0], args[-1]), *args[1:])
         ours = FUNCTIONS.get(ufunc)
         result = ours(*args) if ours else dispatch(ufunc, args, kwargs)
         return labels.carry(ufunc, result, *args) if labels.HELD or len(args) > 1 else result
@@ -150,23 +144,19 @@ class Operand(Foreign):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return dispatch(function, args, kwargs)
 
-    __add__, __radd__, __iadd__ = _operators(np.add)
-    __sub__, __rsub__, __isub__ = _operators(np.subtract)
-    __mul__, __rmul__, __imul__ = _operators(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
-    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
-    __lt__, __gt__, _ = _operators(np.less)
-    __le__, __ge__, _ = _operators(np.less_equal)
-    __neg__, __pos__, __abs__ = _unary(np.negative), _unary(np.positive), _unary(np.absolute)
-    __invert__ = _unary(np.invert)
+    __floordiv__, __rfloordiv__ = operators(np.floor_divide)
+    __mod__, __rmod__ = operators(np.remainder)
+    __and__, __rand__ = operators(np.bitwise_and)
+    __or__, __ror__ = operators(np.bitwise_or)
+    __xor__, __rxor__ = operators(np.bitwise_xor)
+    __lshift__, __rlshift__ = operators(np.left_shift)
+    __rshift__, __rrshift__ = operators(np.right_shift)
+    __lt__, __gt__ = operators(np.less)
+    __le__, __ge__ = operators(np.less_equal)
+    __pos__, __abs__, __invert__ = unary(np.positive), unary(np.absolute), unary(np.invert)
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_in_place, (add, sub, mul, truediv))
+    __ipow__, __imatmul__, __ifloordiv__, __imod__ = map(_in_place, (pow, matmul, floordiv, mod))
+    __iand__, __ior__, __ixor__, __ilshift__, __irshift__ = map(_in_place, (and_, or_, xor, lshift, rshift))
 
     def __eq__(self, other: Any) -> Any:
         return NotImplemented if other is None or type(other) is str else FUNCTIONS[np.equal](self, other)

@@ -1,20 +1,24 @@
 """Gradients that reach only some elements, and the three ops that make them: INDEX, SCATTER and PUT.
 
-The sweep adds Parts up like any other gradients. They carry the sum out lazily, in one buffer, or a loop over
-`x[i]` would take quadratic time. They also know which elements count, which is what masks.py goes by.
+The sweep adds Parts up like any other gradients. They carry the sum out lazily, or a loop over `x[i]` would take
+quadratic time. For the same reason one buffer goes back through a run of writes: each takes its share, and leaves 0.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, repeat
+from collections.abc import Sequence
+from functools import partial
+from math import prod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .broadcasting import stretched_axes, unbroadcast
-from .dispatch import Shape, Value
-from .indexing import Index, Template, fill, index_source, pieces_of, pieces_source, put, scatter_add
-from .inputs import positions
+from ..engine.broadcasting import Shape, Value, unbroadcast
+from ..engine.graph import Lazy, Node, Shares, chain_rule, conjugated
+from ..engine.primitive import Handle
+from .indexing import ARRAY, Index, Template, fill, index_source, pieces_of, pieces_source, put, scatter_add
+from .inputs import hollow, positions
+from .masks import fit_mask, is_everything, masked_shares
 from .operand import Operand
+from .places import is_small, place_of
 from .registry import define
 
 
@@ -24,67 +28,182 @@ class Piece(NamedTuple):
     live: Value | None = None  # False at the elements that do not count, where the gradient is 0; None if all do
 
 
-class Part:
-    """The gradient of `operand`, as pieces that are yet to be added up."""
-
-    __slots__ = ("dtype", "operand", "pieces", "shape", "sum", "whole")
-    __array_ufunc__ = None  # so that `array + part` comes here
+class Part(Lazy):
+    """The gradient of `operand`: a sum so far with its mask, and pieces that are yet to be added to it."""
 
     def __init__(self, operand: Value, *pieces: Piece) -> None:
         self.operand, self.shape, self.dtype = operand, operand.shape, operand.dtype
         self.pieces = list(pieces)
-        self.whole: Value | None = None  # the sum of the shares that reach every element
-        self.sum: Value | None = None
+        self.sum: Any = None
+        self.live: Any = None
+        self.is_buffer = False  # whether nothing else has the sum and the mask, so that they can change in place
 
     def __add__(self, other: "Part | Value") -> Self:
         """In place, because only the sweep holds a Part."""
         if isinstance(other, Part):
-            self.pieces += other.pieces
+            self.pieces += other.pieces if other.sum is None else [*other.pieces, Piece(other.sum, live=other.live)]
         else:
-            self.whole = other if self.whole is None else self.whole + other
+            self.sum, self.live = other if self.sum is None else self.sum + other, None
+            self.is_buffer = False
         return self
 
     __radd__ = __add__
 
     def total(self) -> Value:
-        if self.sum is not None:
-            return self.sum
-        terms = [unbroadcast(piece.gradient, self.operand) for piece in self.pieces if piece.at is None]
-        if slices := [(piece.at, piece.gradient) for piece in self.pieces if piece.at is not None]:
-            terms.append(scatter(self.shape, slices))
-        if self.whole is not None:
-            terms.append(self.whole)
-        self.sum = sum(terms[1:], terms[0])
+        self._add_up()
+        self.is_buffer = False
         return self.sum
 
-    def live(self) -> Value | None:
-        """A mask of the elements that count, or None if all are known to."""
-        if self.whole is not None:
-            return None
-        mask, varying = np.zeros(self.shape, bool), []
-        for gradient, at, live in self.pieces:
-            if at is None:
-                assert live is not None
-                mask = mask | fit_mask(live, self.shape)
-            elif live is None and at.is_fixed() and type(mask) is np.ndarray:
-                mask[fill(*at)] = True
-            else:
-                varying.append((at, np.broadcast_to(np.asarray(True) if live is None else live, gradient.shape)))
-        if varying and not is_everything(mask):
-            mask = mask | scatter(self.shape, varying)
-        return None if is_everything(mask) else mask
+    def mask(self) -> Value | None:
+        """Of the elements that count, or None if all are known to."""
+        self.total()
+        return None if self.live is None or is_everything(self.live) else self.live
+
+    def keep(self, node: Node) -> Any:
+        if not self.passes(node):
+            return conjugated(self.total())
+        return None if node.op is PUT else self  # the one has been written over, and the other can wait for `grad_of`
+
+    def passes(self, node: Node) -> bool:
+        """Whether it can go through the Node's op in less time than a look at every element would take."""
+        size = prod(self.shape)
+        if node.op is PUT:
+            return self.is_buffer and is_small(node.values[1].size, size)
+        if node.op is None or not node.op.facts.views or len(node.values) > 1 or self.sum is not None:
+            return False
+        is_sparse = is_small(sum([piece.gradient.size + 64 for piece in self.pieces]), size)
+        return is_sparse and all(piece.at and piece.at.is_fixed() for piece in self.pieces)
+
+    def pull(self, node: Node) -> Shares:
+        assert node.op is not None
+        if node.op is PUT:
+            shares = PUT.rules[0](self, node.out, *node.values, **node.static)
+            return [(parent, shares[i]) for i, parent in node.parents.items()]
+        if self.passes(node):
+            x, select = node.values[0], partial(node.op.forward, **node.static)
+            return [(node.parents[0], Part(x, *[_relocated(piece, x.shape, select) for piece in self.pieces]))]
+        if (live := self.mask()) is None:
+            return chain_rule(node, self.sum)
+        with np.errstate(all="ignore"):
+            found = zip(node.parents.items(), masked_shares(node, self.sum, live), strict=True)
+        return [(parent, _masked(node.values[i], *pair)) for (i, parent), pair in found]
+
+    def take(self, at: Index) -> tuple[Value, Value]:
+        """The gradient and the mask at an index, where 0 and False then take their place."""
+        self._add_up()
+        if not self.is_buffer:
+            self.sum, self.is_buffer = _own(self.sum), True
+            self.live = np.ones(self.shape, bool) if self.live is None else _own(np.broadcast_to(self.live, self.shape))
+        g, live = _read(self.sum, at), _read(self.live, at)
+        self.sum = _overwrite(self.sum, at, hollow(g.shape, g.dtype))
+        self.live = _overwrite(self.live, at, hollow(g.shape))
+        return g, live
+
+    def _add_up(self) -> None:
+        pieces, self.pieces = self.pieces, []
+        if self.is_buffer and all(map(self._fits_in_place, pieces)):
+            for g, at, live in pieces:
+                assert at is not None
+                self.sum = _add(self.sum, at, g)
+                self.live = _add(self.live, at, np.ones(g.shape, bool) if live is None else _stretched(live, g))
+        elif pieces:
+            pieces += [] if self.sum is None else [Piece(self.sum, live=self.live)]
+            terms = [unbroadcast(g, self.operand) for g, at, _ in pieces if at is None]
+            if slices := [(at, g) for g, at, _ in pieces if at is not None]:
+                terms.insert(0, scatter(self.shape, slices))
+            self.sum, self.live, self.is_buffer = sum(terms[1:], terms[0]), _union(pieces, self.shape), False
+
+    def _fits_in_place(self, piece: Piece) -> bool:
+        """In a graph or a program, one sum of many large slices is better than a chain of writes."""
+        g, at, _ = piece
+        is_plain = type(self.sum) is np.ndarray and not isinstance(g, Operand)
+        return at is not None and at.is_fixed() and ((is_plain and not at.arrays) or is_small(g.size, self.sum.size))
 
 
-def fit_mask(live: Value, shape: Shape) -> Value:
-    """Undo broadcasting: an element counts if any of its uses does."""
-    if live.shape == shape or not (axes := stretched_axes(shape, np.broadcast_shapes(live.shape, shape))):
-        return live
-    live = np.any(live.reshape((1,) * (len(shape) - live.ndim) + live.shape), axes, keepdims=True)
-    return live.reshape(live.shape[live.ndim - len(shape) :])
+def summed(g: Part | Value) -> Value:
+    """A gradient from the sweep, as users know it."""
+    return conjugated(g.total() if isinstance(g, Part) else g)
 
 
-def is_everything(mask: Value) -> bool:
-    return not isinstance(mask, Operand) and np.count_nonzero(mask) == mask.size
+def grad_of(node: Node) -> Any:
+    if isinstance(node.grad, Part):
+        node.grad = summed(node.grad)
+    return node.grad
+
+
+def selected(operand: Value, live: Value, g: Value) -> Part:
+    """The share of an operand of which only the `live` elements were used."""
+    return Part(operand, Piece(np.where(live, g, g.dtype.type(0)), live=live))
+
+
+def _masked(operand: Value, share: Any, mask: Any) -> Part | Value:
+    if not isinstance(share, Part):
+        return unbroadcast(share, operand) if mask is None else Part(operand, Piece(share, live=mask))
+    g, at, live = share.pieces[0]
+    mask = mask.pieces[0].gradient if isinstance(mask, Part) else mask  # which the same rule has moved
+    return Part(operand, Piece(g, at, mask if live is None else live if mask is None else live & mask))
+
+
+def _relocated(piece: Piece, shape: Shape, select: Any) -> Piece:
+    g, at, live = piece
+    assert at is not None
+    place = place_of(shape, select, at)
+    return Piece(place.fit(g), place.at, None if live is None else place.fit(_stretched(live, g)))
+
+
+def _stretched(live: Value, g: Value) -> Value:
+    return live if live.shape == g.shape else np.broadcast_to(live, g.shape)
+
+
+def _union(pieces: Sequence[Piece], shape: Shape) -> Value | None:
+    """The mask of the elements that count in any piece."""
+    if any(at is None and live is None for _, at, live in pieces):
+        return None
+    mask, varying = np.zeros(shape, bool), []
+    for g, at, live in pieces:
+        if at is None:
+            assert live is not None
+            mask = mask | fit_mask(live, shape)
+        elif live is None and at.is_fixed() and type(mask) is np.ndarray:
+            mask[fill(*at)] = True
+        else:
+            varying.append((at, _stretched(np.asarray(True) if live is None else live, g)))
+    return mask | scatter(shape, varying) if varying and not is_everything(mask) else mask
+
+
+# A buffer is an ndarray; or a Tensor, at higher orders; or a stand-in, in a trace.
+
+
+def _own(x: Value) -> Value:
+    return x.copy("K") if isinstance(x, Operand) else np.array(x)
+
+
+def _read(buffer: Value, at: Index) -> Value:
+    found = buffer[fill(*at)] if isinstance(buffer, Handle) else pick(buffer, at)
+    return found if isinstance(found, np.generic) else found.copy("K")
+
+
+def _overwrite(buffer: Value, at: Index, values: Value) -> Value:
+    is_plain = type(buffer) is np.ndarray and not isinstance(values, Operand) and at.is_fixed()
+    if not (is_plain or (isinstance(buffer, Handle) and is_small(values.size, buffer.size))):
+        return written(buffer, [(at, values)])
+    buffer[fill(*at)] = values
+    return buffer
+
+
+def _add(buffer: Value, at: Index, values: Value) -> Value:
+    if at.arrays:
+        at, values = without_repeats(buffer.shape, at, values)
+    return _overwrite(buffer, at, _read(buffer, at) + values)
+
+
+def without_repeats(shape: Shape, at: Index, values: Value) -> tuple[Index, Value]:
+    """The elements that a fixed index names, each once, with the sum of its values."""
+    lines: Any = np.indices(shape, sparse=True)
+    coordinates = [np.broadcast_to(line, shape)[fill(*at)] for line in lines]
+    places, slots = np.unique(np.ravel_multi_index(coordinates, shape).ravel(), return_inverse=True)
+    sums = scatter(places.shape, [(Index((ARRAY,), [slots]), values.reshape(-1))])
+    return Index((ARRAY,) * len(shape), np.unravel_index(places, shape)), sums
 
 
 def _flattened(pieces: Sequence[tuple[Index, Value]]) -> tuple[list[Value], tuple[Template, ...]]:
@@ -121,52 +240,28 @@ def _scatter_rule(g: Value, out: Value, *operands: Value, shape: Shape, template
     return shares
 
 
-def _put_rule(g: Value, out: Value, x: Value, *operands: Value, templates: Sequence[Template]) -> list[Any]:
-    """An element's gradient goes to the write that it came from."""
-    places = [(Index(template, arrays), values) for template, values, arrays in pieces_of(operands, templates)]
+def _put_rule(g: Any, out: Value, x: Value, values: Value, *arrays: Value, templates: Sequence[Template]) -> list[Any]:
+    """What was written gets the gradient at its place, and what was there before gets the rest.
 
-    def filled(target: Value, number: int) -> Value:
-        blocks = {shape: np.full(shape, number, target.dtype) for shape in {values.shape for _, values in places}}
-        return written(target, [(at, blocks[values.shape]) for at, values in places])
-
-    kept = filled(np.ones(x.shape, bool), False)
-    shares: list[Part | Value | None] = [Part(x, Piece(filled(g, 0), live=kept))]
-    is_disjoint = type(kept) is np.ndarray and kept.size - np.count_nonzero(kept) == sum(y.size for _, y in places)
-    for (at, values), survivors in zip(
-        places, repeat(None) if is_disjoint else _survivors(x.shape, places), strict=False
-    ):
-        shares.append(pick(g, at) if survivors is None else selected(values, survivors, pick(g, at)))
-        shares += [None] * len(at.arrays)
-    return shares
+    A graph has one piece in each PUT. Only a program has more.
+    """
+    rest, at = g if isinstance(g, Part) else Part(x) + g, Index(templates[0], arrays)
+    share, live = rest.take(at)
+    if share.size > 1 and any(array.dtype != bool for array in arrays):  # with a repeated index, the last value won
+        stamps = positions(share.shape).astype(np.min_scalar_type(share.size))
+        owners = _overwrite((np.empty if at.is_fixed() else np.zeros)(x.shape, stamps.dtype), at, stamps)
+        if not is_everything(survivors := pick(owners, at) == stamps):
+            return [rest, selected(values, live & survivors, share)]
+    return [rest, share if is_everything(live) else Part(values, Piece(share, live=live))]
 
 
-def _survivors(shape: Shape, places: Sequence[tuple[Index, Value]]) -> Iterator[Value | None]:
-    """Which elements of each write no later one has covered, or None for all. It makes the writes again, in numbers."""
-    # Index arrays may repeat an element, so there each one needs its own number.
-    firsts = list(accumulate([values.size if at.arrays else 1 for at, values in places], initial=1))
-    kind = np.min_scalar_type(firsts[-1])
-    stamps = [
-        (at, (positions(values.shape) + first).astype(kind) if at.arrays else np.full(values.shape, first, kind))
-        for (at, values), first in zip(places, firsts, strict=False)
-    ]
-    owners = written(np.zeros(shape, kind), stamps)
-    for at, stamp in stamps:
-        survivors = pick(owners, at) == stamp
-        yield None if is_everything(survivors) else survivors
-
-
-def selected(operand: Value, live: Value, g: Value) -> Part:
-    """The share of an operand of which only the `live` elements were used."""
-    return Part(operand, Piece(np.where(live, g, g.dtype.type(0)), live=live))
-
-
-IDENTITY = define("copy", lambda x: x, lambda g, out, x: g, kind="moves")
 INDEX = define(
     "index",
     lambda x, *arrays, template: x[fill(template, arrays)],
     lambda g, out, x, *arrays, template: Part(x, Piece(g, Index(template, arrays))),
     source=lambda x, *arrays, template: f"{x}[{index_source(template, arrays)}]",
     kind="moves",
+    views=True,
 )
 SCATTER = define(
     "scatter_add",

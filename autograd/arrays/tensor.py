@@ -1,12 +1,13 @@
-"""Tensor: an array that remembers how it was made.
+"""The public Tensor: the engine's, with an ndarray's methods, views and writes.
 
-A Tensor is a handle on a Node. No array in a graph can be reached from user code or is ever written to, so no later
-edit can alter a gradient: writes make new Nodes, and `.data` and `.grad` lend out copies.
+No array in a graph can be reached from user code, so no later edit can alter a gradient: `.data` and `.grad` lend out
+copies.
 """
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, Self
@@ -14,25 +15,29 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import copies
+from .. import engine
+from ..engine.broadcasting import Value
+from ..engine.graph import Node, Static, backpropagate, conjugated
+from ..engine.modes import current
+from ..engine.primitive import Primitive, node_of
+from ..engine.rules import UFUNCS
+from . import copies, labels
 from . import writes as writes  # which signs up the square brackets
 from .caller import USE_NEWTON, USE_OUR_SCIPY, cure_for_library, is_assigning, scipy_caller
-from .complex import check_real, conjugated
-from .dispatch import USE_OUR_NUMPY, LostGradient, Value
-from .graph import Node, sweep
-from .handle import Handle, node_of, value_of
-from .inputs import as_operand, as_written, check_dtype
-from .loans import Loan, edit, lendable
-from .log import Log
-from .masks import engine_pull, summed
-from .mode import current
-from .operand import Operand
-from .parts import IDENTITY
-from .primitive import LOST
-from .views import View
+from .complex import check_real
+from .dispatch import USE_OUR_NUMPY, LostGradient
+from .drafts import write
+from .history import LOST, ancestry, linked
+from .hooks import engine_pull, transforming
+from .indexing import Index
+from .inputs import as_operand, as_written, check_dtype, snapshot, value_of
+from .loans import Loan, edited
+from .operand import Operand, typed
+from .parts import Part, grad_of
+from .views import View, base_of, view_of
 
 
-class Tensor(Handle):
+class Tensor(Operand, engine.Tensor):
     """An array that records the operations done to it, for `backward` to differentiate.
 
     `data` is copied. Integers become float64 if `requires_grad` is set. Compute with NumPy's operators,
@@ -53,7 +58,7 @@ class Tensor(Handle):
             dtype = np.float64 if requires_grad and value.dtype.kind in "iub" else value.dtype
         check_dtype(np.dtype(dtype))
         value = value.astype(dtype, order="C")
-        self.node, self.pending = Node(value if value.ndim else value[...]), None
+        self.node, self.source = Node(value if value.ndim else value[...]), None
         self.node.name = name
         self._lent_grad: Value | None = None
         if requires_grad:
@@ -64,34 +69,23 @@ class Tensor(Handle):
 
         A Tensor with more than one element needs the incoming `gradient`, in its own shape.
         """
-        root = node_of(self)
-        if current().transforming:
+        root, mode = node_of(self), current()
+        if mode.blocks and transforming():
             raise RuntimeError("backward() cannot run inside grad or its kin; nest another grad instead")
         if not root.needs_grad:
             raise RuntimeError(
-                "backward() found no graph. Make the inputs with requires_grad=True, "
-                "and compute the result outside no_grad(). Under no_grad(), update with `w -= step`, "
-                "as `w = w - step` gives a Tensor that needs no gradient"
+                "backward() found no graph. Compute outside no_grad(), from inputs made with requires_grad=True; "
+                "under no_grad(), update those with `w -= step`, as `w = w - step` gives a constant"
             )
+        if mode.hook:
+            for node in ancestry([root]):
+                mode.hook.writing(tensor_on(node))
         if gradient is not None:
-            seed = conjugated(conformed(gradient, root.out, "the gradient"))
-        elif self.size == 1:
+            backpropagate(root, conjugated(conformed(gradient, root.out, "the gradient")), engine_pull())
+        elif root.out.dtype.kind == "c" and root.out.size == 1:
             check_real(root.out)
-            seed = np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)
         else:
-            raise ValueError(
-                f"backward() needs a scalar, and the shape is {self.shape}. "
-                "Reduce it with .sum() or .mean(), or pass a gradient of that shape"
-            )
-        gradients = []
-        for node, g in sweep({root: seed}, engine_pull()):
-            if node.needs_grad:
-                gradients.append((node, summed(g) if node.op or node.grad is None else node.grad + summed(g)))
-        if (hook := current().hook) is not None:
-            for node, _ in gradients:
-                hook.writing(tensor_on(node))
-        for node, g in gradients:  # only now, so that an error on the way leaves no half-summed gradient
-            node.grad = g
+            super().backward()
 
     def detach(self) -> Tensor:
         """The same values, with no graph."""
@@ -105,17 +99,15 @@ class Tensor(Handle):
     def data(self) -> Value:
         """The values. Edits change this Tensor from now on, but no graph that is already recorded."""
         here = self._here()
-        if isinstance(view := here.pending, View):
-            assert isinstance(view.base, Tensor)
+        if view := view_of(here):
             return view.of(view.base.data)
-        if not isinstance(here.pending, Loan):
-            here.pending = Loan(here._lend("data", node_of(here).out))
-        array: Value = here.pending.array
-        return array
+        if not isinstance(here.source, Loan):
+            here.source = Loan(here._lend("data", node_of(here).out))
+        return here.source.array
 
     @data.setter
     def data(self, data: ArrayLike) -> None:
-        loan = self._here().pending
+        loan = self._here().source
         if not (isinstance(loan, Loan) and data is loan.array):  # as it is after `t.data -= step`
             store(self, conformed(stored(data), self.node.out, "the new data"))
 
@@ -123,15 +115,15 @@ class Tensor(Handle):
     def grad(self) -> Any:
         """The gradient from `backward`: an ndarray of this Tensor's shape and dtype, or None."""
         here = self._here()
-        node = here._node_of_grad()
+        node = here._latest()
         if node.grad is not None and node.grad is not here._lent_grad:
-            node.grad = here._lent_grad = here._lend("grad", node.grad)
-        return here.pending.gradient(node.grad) if isinstance(here.pending, Log) else node.grad
+            node.grad = here._lent_grad = here._lend("grad", grad_of(node) if type(node.grad) is Part else node.grad)
+        return node.grad
 
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
         here = self._to_write()
-        node = here._node_of_grad()
+        node = here._latest()
         if grad is None:
             node.grad = here._lent_grad = None
         elif type(grad) in (int, float) and grad == 0:
@@ -139,23 +131,23 @@ class Tensor(Handle):
         elif grad is not node.grad:
             node.grad = conformed(grad, node.out, "the new grad")
 
-    def _node_of_grad(self) -> Node:
-        """A view keeps its gradient after its base has changed, until it is read again."""
-        if self.pending is None:
-            return self.node
-        is_blank = isinstance(self.pending, View) and self.pending.state is None
-        return node_of(self) if is_blank or isinstance(self.pending, Log) else self.node
+    def _latest(self) -> Node:
+        """Its Node, without a refresh. So a view keeps its gradient after its base has changed, until it is read."""
+        return self.source.node if type(self.source) is View else self.node
 
     def _lend(self, attribute: str, value: Value) -> Value:
-        array = lendable(value)
-        if (hook := current().hook) is not None:
+        array = _own_array(value)
+        if hook := current().hook:
             hook.lending(self, attribute, array)
         return array
 
     @property
     def requires_grad(self) -> bool:
         """Whether operations on this Tensor are recorded. Set it to False to freeze a leaf."""
-        node = node_of(self)
+        here = self._here()
+        if view := view_of(here):
+            view.follow()
+        node = here._latest()
         return node.needs_grad and node.op is not LOST
 
     @requires_grad.setter
@@ -163,28 +155,25 @@ class Tensor(Handle):
         if flag and self.dtype.kind not in "fc":
             raise TypeError(f"a Tensor of dtype {self.dtype} cannot have a gradient; use a float dtype")
         here, node = self._here(), node_of(self)
-        if node.edges and not flag:
+        if node.parents and not flag:
             raise RuntimeError("only a leaf can stop requiring a gradient; use t.detach()")
-        if flag and not here.requires_grad and (node.op is LOST or isinstance(here.pending, View) or not node.out.ndim):
-            here.node, here.pending = Node(lendable(node.out)), None  # a leaf is an array of its own
-            here.node.name, here.node.grad = node.name, node.grad
-        if not (flag and node.edges) and here.node.op is not LOST:
+        if flag and not here.requires_grad and (node.op is LOST or view_of(here) or not node.out.ndim):
+            here.node, here.source = Node(_own_array(node.out)), None  # a leaf is an array of its own
+            here.node.name, here.node.grad = node.name, grad_of(node)
+        if not (flag and node.parents) and here.node.op is not LOST:
             here.node.needs_grad = bool(flag)
 
     @property
     def name(self) -> str | None:
         """What pictures, errors and `explain` call this Tensor."""
-        return self._here().node.name
+        return self._here()._latest().name
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._here().node.name = name
+        self._here()._latest().name = name
 
     if not TYPE_CHECKING:  # these run no Python code, which shows on small arrays
-        shape, dtype, ndim, size = (
-            property(attrgetter(f"node.out.{name}"), doc=f"As `ndarray.{name}`.")
-            for name in ("shape", "dtype", "ndim", "size")
-        )
+        ndim, size = property(attrgetter("node.out.ndim")), property(attrgetter("node.out.size"))
 
     def __repr__(self) -> str:
         values = np.array2string(np.asarray(self._concrete("a string")), separator=", ", prefix="Tensor(")
@@ -194,7 +183,7 @@ class Tensor(Handle):
 
     def __str__(self) -> str:
         """Inside a transform, one with no graph is an array that the program made, and prints as such."""
-        return str(self._concrete("a string")) if current().transforming and not self.requires_grad else repr(self)
+        return str(self._concrete("a string")) if transforming() and not self.requires_grad else repr(self)
 
     flags = property(lambda self: self._concrete(".flags")[...].flags, doc="As `ndarray.flags`, to be read.")
     strides = property(lambda self: self._concrete(".strides").strides, doc="As `ndarray.strides`.")
@@ -220,7 +209,7 @@ class Tensor(Handle):
         return value._concrete(what) if isinstance(value, Operand) else value
 
     def _read(self, what: str) -> Value:
-        if current().transforming:
+        if transforming():
             self._keep_gradient(
                 f"{what} was called inside grad", f"Index it, as in t[0]; to log, write t.detach(){what}"
             )
@@ -231,13 +220,34 @@ class Tensor(Handle):
         value = node_of(self).out
         return value._leave(what, cure) if isinstance(value, Operand) else value
 
+    # What the engine needs
+
+    def _admit(self, data: Any) -> Any:
+        if type(data) is complex:
+            return typed(data, self)
+        if type(data) is not np.ndarray and hasattr(data, "iloc"):
+            labels.hold(data, data.axes)
+        return snapshot(data) if current().recording else as_operand(data)
+
+    def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> Tensor:
+        for parent in node.parents.values():
+            if parent.op is LOST:
+                node = linked(node.out, op, node.values, node.static, node.parents)
+            break
+        if hook := current().hook:
+            hook.recorded(node)
+        tensor = _new(Tensor)
+        tensor.node = node
+        tensor.source = tensor._lent_grad = None
+        return labels.carry(getattr(np, op.name), tensor, *operands) if labels.HELD and op in _OPERATORS else tensor
+
     # What views and writes need
 
     @staticmethod
     def _on(node: Node) -> Tensor:
         tensor = _new(Tensor)
         tensor.node = node
-        tensor.pending = tensor._lent_grad = None
+        tensor.source = tensor._lent_grad = None
         return tensor
 
     def _here(self) -> Self:
@@ -255,21 +265,9 @@ class Tensor(Handle):
         out = self.node.out
         return out._layout() if isinstance(out, Operand) else out
 
-    def _state(self) -> tuple[object, ...]:
-        return self.node, self.node.out, self.node.needs_grad
-
-    def _blank(self, layout: Value) -> Any:
-        return wrap(layout)
-
-    def _is_tracked(self) -> bool:
-        return self.node.needs_grad
-
-    def _frozen(self) -> Any:
-        if self.node.op is not None and self.node.edges:
-            return tensor_on(self.node)
-        if self.node.needs_grad and (self.node.op is not None or current().recording):
-            return tensor_on(copy_of(self.node))
-        return wrap(self.node.out)
+    def _moved(self, node: Node, op: Primitive, indices: Sequence[Value], static: Static, records: bool) -> Node:
+        values = (node.out, *indices)
+        return linked(op.apply(values, static), op, values, static, {0: node} if records and node.needs_grad else {})
 
     def _accept(self, value: Any) -> Any:
         recording = current().recording
@@ -283,19 +281,17 @@ class Tensor(Handle):
             return wrap(value.astype(self.dtype))
         if self.dtype.kind in "iub":
             value._keep_gradient(f"A Tensor was written into one of dtype {self.dtype}", f"Use floats. {USE_OUR_NUMPY}")
-        if value.dtype != self.dtype:
-            return value.astype(self.dtype)
-        node = node_of(value)
-        return tensor_on(node)._frozen() if recording else wrap(node.out)
+        return value.astype(self.dtype) if value.dtype != self.dtype else value if recording else value.detach()
 
-    def _become(self, other: Handle) -> None:
-        old, new = self.node, other.node
-        if old.op is None and not new.needs_grad:  # a leaf keeps its Node, where older graphs will leave its gradient
-            if old.needs_grad and (hook := current().hook) is not None:
-                hook.updating(old, new.out)
-            old.out = new.out
-        else:
-            self.node, new.name = new, old.name
+    def _put(self, at: Index, value: Tensor) -> None:
+        write(self, at, node_of(value))
+
+    def _become(self, node: Node) -> None:
+        old = self.node
+        if old.op is None and not node.needs_grad:  # a leaf keeps its Node, where older graphs will leave its gradient
+            node = edited(old, node.out)
+        node.name = old.name
+        self.node, self.source = node, None
 
     # Copies
 
@@ -304,6 +300,7 @@ class Tensor(Handle):
 
 
 _new = object.__new__
+_OPERATORS = {*UFUNCS.values()}
 tensor_on = Tensor._on
 
 
@@ -312,10 +309,8 @@ def wrap(value: Value) -> Tensor:
     return tensor_on(Node(value))
 
 
-def copy_of(node: Node, value: Value | None = None) -> Node:
-    """A new Node whose gradient goes to this one."""
-    value = node.out if value is None else value
-    return Node(value, LOST) if node.op is LOST else Node(value, IDENTITY, [value], {}, [(0, node)])
+def _own_array(value: Value) -> Value:
+    return value[...].copy("K") if isinstance(value, Operand) else np.array(value)
 
 
 def conformed(data: Any, like: Value, what: str) -> Value:
@@ -328,7 +323,7 @@ def conformed(data: Any, like: Value, what: str) -> Value:
 
 def stored(data: Any) -> Value:
     """The values of `data`, to be stored in another Tensor. Inside `grad` that would cut the gradient."""
-    if isinstance(data := as_operand(data), Tensor) and current().transforming:
+    if isinstance(data := as_operand(data), Tensor) and transforming():
         data._keep_gradient("A Tensor was stored into another inside grad", "Use nn.functional_call, or t.detach()")
     return value_of(data)
 
@@ -336,26 +331,34 @@ def stored(data: Any) -> Value:
 def store(tensor: Tensor, value: Value) -> None:
     """Give a Tensor new values of its own shape and dtype, which nobody will write to."""
     here = tensor._to_write()
-    if isinstance(here.pending, View):
+    if view_of(here):
         here.data[...] = value
-        return
-    if isinstance(here.pending, Log):
-        here.pending.settle(here)
-    here.pending = None
-    edit(here, value)
+    else:
+        here.node, here.source = edited(here.node, value), None
+
+
+def restorer(tensor: Tensor) -> Callable[[], None]:
+    """A function that gives a Tensor, or the base of a view, back its present values and graph, uncopied."""
+    base = base_of(tensor._here())
+    node = node_of(base)
+    values = node.out
+
+    def restore() -> None:
+        if node_of(base) is not node or node.out is not values:
+            base.node, base.source, node.out = node, None, values
+
+    return restore
 
 
 def lent(tensor: Tensor, attribute: str) -> Value | None:
     """The array that a Tensor has given out as its "data" or "grad", if it still goes by that."""
     if attribute == "grad":
         return tensor._lent_grad if tensor._lent_grad is tensor.node.grad else None
-    return tensor.pending.array if isinstance(tensor.pending, Loan) else None
+    return tensor.source.array if isinstance(tensor.source, Loan) else None
 
 
 def unlent_grad(tensor: Tensor) -> Value | None:
     """The gradient, as an array that the user has not been given; None if the Tensor is frozen."""
     here = tensor._here()
-    if not here.node.needs_grad:
-        return None
-    g: Value | None = here.node.grad if here.pending is None else here.grad
+    g = grad_of(here._latest()) if here.node.needs_grad else None
     return g.copy() if g is not None and g is here._lent_grad else g

@@ -1,102 +1,119 @@
-"""Views. One remembers its base and how it was made, and is made again when the base has changed."""
+"""Views. One remembers how it was made from its base, and is made again when it is read after the base has changed."""
 
-from dataclasses import dataclass
-from operator import is_
-from typing import Any, NamedTuple, TypeVar
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .dispatch import Value
-from .graph import Static
-from .mode import current, using
+from ..engine.broadcasting import Value
+from ..engine.graph import Static
+from ..engine.modes import current
+from ..engine.primitive import Primitive
+from .hooks import using
+from .indexing import Index
 from .operand import Operand
-from .primitive import Primitive
+from .parts import INDEX
+from .places import place_of
+from .registry import define
 
 T = TypeVar("T")
 
+_LONGEST, _KEPT = 12, 4  # views of views, as a loop of `u = u.T` piles up. All but the last few are cut short.
 
-class Step(NamedTuple):
-    """One op that selects or rearranges elements, and the steps before it."""
+RESHAPE = define(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
+    source="{0}.reshape({shape})",
+    kind="moves",
+    views=True,
+)
+TRANSPOSE = define(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
+    source=lambda x, axes: f"{x}.T" if axes == (1, 0) else f"{x}.transpose({axes})",
+    kind="moves",
+    views=True,
+)
 
-    op: Primitive
-    operands: tuple[Value, ...]
-    static: Static
-    before: "Step | None" = None
 
-    def chain(self) -> list["Step"]:
-        steps = [self]
-        while steps[-1].before is not None:
-            steps.append(steps[-1].before)
-        return steps[::-1]
+class View:
+    """The source of a view: `op` on its parent, or on the base if it has none. The base is itself no view.
 
-    def is_fixed(self) -> bool:
-        """Whether it is the same at every call of a traced program."""
-        return not any(isinstance(x, Operand) for step in self.chain() for x in step.operands)
+    If the base has a source, that is told when the view is `made` and when it is `read`, as it may save work.
+    """
+
+    __slots__ = ("base", "detached", "layout", "node", "op", "operands", "parent", "read_only", "seen", "static")
+
+    def __init__(self, base: Any, parent: View | None, op: Primitive, operands: Sequence[Value], static: Static):
+        self.base, self.parent, self.op, self.operands, self.static = base, parent, op, operands, static
+        self.read_only: bool = parent is not None and parent.read_only
+        self.detached: bool = parent is not None and parent.detached  # made under no_grad, from what has a graph
+        self.layout: Any = None  # what NumPy made of an array that lies in memory as the base does
+        self.node: Any = None
+        self.seen: tuple[object, ...] = (None, None, None)  # the base, when the Node was made
+
+    def chain(self) -> list[View]:
+        """From the base to this one."""
+        views = [self]
+        while views[-1].parent is not None:
+            views.append(views[-1].parent)
+        return views[::-1]
 
     def select(self, x: T) -> T:
-        for step in self.chain():
-            x = step.op.apply((x, *step.operands), step.static)
+        """The same elements of another array."""
+        for view in self.chain():
+            x = view.op.apply((x, *view.operands), view.static)
         return x
-
-
-class Changes:
-    """What is pending for a base. Settling it takes time in proportion to the whole base, so views avoid that."""
-
-    __slots__ = ()
-
-    def settle(self, base: Any, /) -> None:
-        raise NotImplementedError
-
-    def version(self) -> object:
-        return self
-
-    def spares(self, view: "View", x: Any) -> bool:
-        """Whether `x`, which that view made, is still up to date."""
-        return view.version is self.version()
-
-    def read(self, view: "View") -> Operand | None:
-        """The view's elements, or None if settling is the better way to them."""
-        raise NotImplementedError
-
-
-@dataclass(slots=True, eq=False)
-class View:
-    base: Operand  # which is itself no view
-    step: Step
-    layout: Value  # what NumPy made of an array that lies in memory as the base does
-    read_only: bool = False
-    detached: bool = False  # made under no_grad, from what has a graph
-    state: tuple[object, ...] | None = None  # of the base when the view was last made; None if it never was
-    version: object = None  # of the base's pending changes then
-
-    def make(self) -> Operand:
-        changes = self.base.pending
-        made = changes.read(self) if isinstance(changes, Changes) else None
-        return self.step.select(self.base) if made is None else made
 
     def of(self, base: T) -> T:
         """The same view of another base, which lies in memory alike."""
         with using(recording=not self.detached):
-            for step in self.step.chain():
-                base = derive(step.op, base, *step.operands, read_only=self.read_only, **step.static)
+            for view in self.chain():
+                base = derive(view.op, base, *view.operands, read_only=self.read_only, **view.static)
         return base
 
-    def remember(self) -> None:
-        changes = self.base.pending
-        self.state, self.version = self.base._state(), changes.version() if isinstance(changes, Changes) else None
+    def refresh(self, x: Operand) -> None:
+        self.follow()
+        if self.base.source:
+            self.base.source.read(self)
+        x.node = self.node
 
-    def _is_up_to_date(self, x: Operand) -> bool:
-        if self.state is None or not all(map(is_, self.state, self.base._state())):
+    def follow(self) -> None:
+        """Make its Node again if the base has changed, and before it those of its parents."""
+        node, stale, view = self.base.node, [], self
+        while view and not (view.seen[0] is node and view.seen[1] is node.out and view.seen[2] is node.needs_grad):
+            stale.append(view)
+            view = view.parent  # type: ignore[assignment]
+        if len(stale) > _LONGEST and stale[_KEPT]._cut_short():
+            stale = self.chain()[::-1]
+        for view in reversed(stale):
+            view._make()
+
+    def _make(self) -> None:
+        base, old = self.base, self.node
+        below = self.parent.node if self.parent else base.node
+        self.node = base._moved(below, self.op, self.operands, self.static, not self.detached)
+        self.seen = base.node, base.node.out, base.node.needs_grad
+        if old is not None and old.name is not None:
+            self.node.name = old.name
+        if base.source:
+            base.source.made(self)
+
+    def _cut_short(self) -> bool:
+        """Make it from the base by slices, a reshape and a transpose, if that can be done."""
+        if self.read_only or not all(view.op.facts.views and not view.operands for view in self.chain()):
             return False
-        changes = self.base.pending
-        return changes.spares(self, x) if isinstance(changes, Changes) else self.version is None
-
-    def settle(self, x: Operand, /) -> None:
-        if self._is_up_to_date(x):
-            return
-        with using(recording=not self.detached):
-            x._become(self.make())
-        self.remember()
+        at, _, order = place_of(self.base.shape, self.select, Index((...,)))
+        if at.arrays:
+            return False
+        box = View(self.base, None, INDEX, (), {"template": (*at.template, ...)})
+        self.parent = View(self.base, box, RESHAPE, (), {"shape": tuple([self.layout.shape[k] for k in order])})
+        self.op, self.static = TRANSPOSE, {"axes": tuple(map(order.index, range(len(order))))}
+        return True
 
 
 def derive(op: Primitive, x: Any, *operands: Value, read_only: bool = False, **static: object) -> Any:
@@ -104,36 +121,34 @@ def derive(op: Primitive, x: Any, *operands: Value, read_only: bool = False, **s
     if not isinstance(x, Operand):
         return op.apply((x, *operands), static)
     x = x._here()
-    if type(parent := x.pending) is View:
-        step = Step(op, operands, static, parent.step)
-        view = View(parent.base, step, parent.layout, read_only or parent.read_only, parent.detached)
-    else:
-        view = View(x, Step(op, operands, static), x._layout(), read_only)
-
-    source = view.layout
-    result = op.apply((x, *operands), static) if view.base.pending is None or view.detached else None
-    if result is not None and x._layout() is source:
+    parent, whole = view_of(x), layout_of(x)
+    view = View(parent.base if parent else x, parent, op, operands, static)
+    view.read_only |= read_only
+    view.detached |= view.base.node.needs_grad and not current().recording
+    view.follow()
+    result = x._on(view.node)
+    if operands and isinstance(operands[0], np.ndarray):  # an index array, with which NumPy always copies
         view.layout = result._layout()
     else:
-        view.layout = op.forward(source, *map(layout_of, operands), **static)
-    if not (type(view.layout) is np.ndarray and np.may_share_memory(view.layout, source)):
-        return view.make() if result is None else result
-    view.detached |= not current().recording and view.base._is_tracked()
-    if result is None:  # it is made when it is read, which the `u[0]` of `u[0][i]` never is
-        result = x._blank(view.layout)
-    else:
-        view.remember()
-    result.pending = view
+        view.layout = op.forward(whole, *map(layout_of, operands), **static)
+        if type(view.layout) is np.ndarray and np.may_share_memory(view.layout, whole):
+            result.source = view
+            return result
+    view.refresh(result)
     return result
+
+
+def view_of(x: Any) -> View | None:
+    return x.source if type(x.source) is View else None
+
+
+def base_of(x: Any) -> Any:
+    """What owns the elements."""
+    return x.source.base if isinstance(x, Operand) and type(x.source) is View else x
 
 
 def layout_of(x: Any) -> Any:
     """A real array or scalar that lies in memory as `x` would."""
     if not isinstance(x, Operand):
         return x
-    return x.pending.layout if type(x.pending) is View else x._layout()
-
-
-def base_of(x: Operand) -> Operand:
-    """What owns the elements."""
-    return x.pending.base if type(x.pending) is View else x
+    return x.source.layout if type(x.source) is View else x._layout()

@@ -1,4 +1,4 @@
-"""`x[index]` and `x[index] = value`. No op works in place: a write gives the base new values, and its views follow."""
+"""`x[index]` and `x[index] = value`. A write through a view becomes one into its base, and all views follow."""
 
 import operator
 import sys
@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.broadcasting import Shape, Value
+from ..engine.modes import current
 from .caller import is_assigning
 from .complex import COMPLEX, IMAG, REAL
-from .dispatch import Shape, Value
+from .history import IDENTITY
 from .indexing import ARRAY, Index, fill, parse
-from .log import Log
-from .mode import current
+from .inputs import positions
 from .operand import Operand
-from .parts import IDENTITY, INDEX, pick
+from .parts import INDEX, pick
+from .places import listed, place_of
 from .registry import implements
-from .views import Step, View, base_of, derive, layout_of
+from .views import RESHAPE, TRANSPOSE, View, base_of, derive, layout_of, view_of
 
 
 @implements(operator.getitem)
@@ -30,17 +32,17 @@ def getitem(x: Any, index: object) -> Any:
 def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> None:
     """`is_fresh` says that nothing else refers to the value, so that `x` may take it over."""
     x, at = x._here(), parse(index)
-    view = x.pending if type(x.pending) is View else None
-    base: Any = base_of(x)
-    _check_writable(x, view)
-    if (hook := current().hook) is not None:
-        hook.writing(base)
+    view, layout, mode = view_of(x), layout_of(x), current()
+    base = view.base if view else x
+    _check_writable(layout, view)
+    if mode.hook:
+        mode.hook.writing(base)
     if _is_in_place(value, base, view, at):  # the last step of `x[i] += v`, which has written already
         return
-    if type(index) is int and isinstance(value, Operand) and value is not base and base_of(value) is base:
+    if type(index) is int and value is not base and base_of(value) is base:
         _check_not_shuffled(sys._getframe(2))
     value = base._accept(value)
-    if view is not None and view.detached and current().recording:
+    if view is not None and view.detached and mode.recording:
         raise RuntimeError(
             "this view was made under no_grad(), so a write through it would cut its base's gradient. "
             "Make the view again outside no_grad(), or write under no_grad() too"
@@ -51,28 +53,47 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
         chosen := _as_where(x, at, value)
     ):
         at, value = chosen
-    value = _stretched(value, layout_of(x)[fill(at.template, [*map(layout_of, at.arrays)])].shape)
-
-    is_whole = all(item is ... or (type(item) is slice and item == slice(None)) for item in at.template)
-    if view is None and is_whole and _lies_alike(value._layout(), x._layout()):
-        base.pending = None
-        base._become(value if is_fresh else IDENTITY(value))
-    elif view is None:
-        _log(base, at, value)
-    elif not base.ndim:  # which has no axis for an index into it to use
+    value = _stretched(value, layout[fill(at.template, [*map(layout_of, at.arrays)])].shape)
+    if view is not None and not base.ndim:  # which has no axis for an index into it to use
         copy = x.copy()
         copy[fill(*at)] = value
         base[...] = copy.reshape(()) if copy.size else base
-    elif is_whole and view.step.op is INDEX and view.step.before is None:
-        _log(base, Index(view.step.static["template"], view.step.operands), value)
+        return
+    if view is not None:
+        at, value = _in_base(view, at, value)
+    if _is_whole(at) and _lies_alike(value._layout(), base._layout()):
+        base._become((value if is_fresh and view is None else IDENTITY(value)).node)
     else:
-        _log(base, Step(INDEX, tuple(at.arrays), {"template": at.template}, view.step), value)
+        base._put(at, value)
+
+
+def _is_whole(at: Index) -> bool:
+    return all(item is ... or (type(item) is slice and item == slice(None)) for item in at.template)
+
+
+def _in_base(view: View, at: Index, value: Any) -> tuple[Index, Any]:
+    """The same write, into the view's base."""
+    views = view.chain()
+    while views and _is_whole(at) and views[-1].op in (INDEX, RESHAPE, TRANSPOSE):
+        last = views.pop()
+        if last.op is INDEX:
+            at = Index(last.static["template"], last.operands)
+        else:  # whose rule undoes it
+            value = last.op.rules[0](value, None, views[-1].node.out if views else view.base, **last.static)
+    if not views:
+        return at, value
+    shape, select = view.base.shape, views[-1].select
+    if at.is_fixed() and not any(view.operands for view in views):
+        place = place_of(shape, select, at)
+    else:
+        place = listed(pick(select(positions(shape)), at), shape)
+    return place.at, place.fit(value)
 
 
 def _write_part(view: View, index: object, value: Value) -> None:
     """Write real or imaginary parts, as whole numbers whose other part is as it was."""
     numbers: Any = view.base
-    steps = view.step.chain()
+    steps = view.chain()
     for step in steps:
         if step.op not in (REAL, IMAG):
             numbers = derive(step.op, numbers, *step.operands, **step.static)
@@ -81,23 +102,8 @@ def _write_part(view: View, index: object, value: Value) -> None:
     numbers[index] = COMPLEX(value, old.imag) if is_real else COMPLEX(old.real, value)
 
 
-def _log(base: Operand, place: Index | Step, value: Any) -> None:
-    log = base.pending
-    if not (isinstance(log, Log) and log.writes):
-        if log is not None:
-            log.settle(base)
-        log = Log(base)
-    if isinstance(place, Step):
-        place, shape = log.index_of(place)
-        value = value if value.shape == shape else value.reshape(shape)
-    base.pending = log
-    log.add(place, value)
-    if log.is_full() or not place.is_fixed() or (value._is_tracked() and not base._is_tracked()):
-        log.settle(base)
-
-
-def _check_writable(x: Operand, view: View | None) -> None:
-    if not isinstance(layout_of(x), np.ndarray):
+def _check_writable(layout: Value, view: View | None) -> None:
+    if not isinstance(layout, np.ndarray):
         raise TypeError("a 0-d result is a scalar, as in NumPy, and cannot be written into; rebind the name instead")
     if view is not None and view.read_only:
         raise ValueError(
@@ -112,11 +118,10 @@ def _check_not_shuffled(caller: FrameType) -> None:
 
 
 def _is_in_place(value: Any, base: Operand, view: View | None, at: Index) -> bool:
-    of_value = value.pending if isinstance(value, Operand) else None
-    if type(of_value) is not View or of_value.base is not base or at.arrays or of_value.detached:
+    other = view_of(value) if isinstance(value, Operand) else None
+    if other is None or other.base is not base or other.parent is not view or at.arrays or other.detached:
         return False
-    op, _, static, before = of_value.step
-    return op is INDEX and static["template"] == at.template and before is (view and view.step)
+    return other.op is INDEX and other.static["template"] == at.template
 
 
 def _lies_alike(a: Value, b: Value) -> bool:

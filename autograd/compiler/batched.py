@@ -1,12 +1,10 @@
-"""`vmap`, `scan`, `jacobian` and `hessian`: the public face of `loops`, which is itself loaded on first use."""
+"""`vmap`, which loads the tracer on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
-from ..transforms.derivatives import Argnums, Function, check_function
-
-C = TypeVar("C")
+from ..transforms.derivatives import Function
 
 
 def vmap(f: Function, in_axes: int | Sequence[int | None] | None = 0) -> Function:
@@ -28,34 +26,3 @@ def vmap(f: Function, in_axes: int | Sequence[int | None] | None = 0) -> Functio
         return map_rows(f, args, axes, shared)
 
     return over_rows
-
-
-def scan(f: Callable[[C, Any], tuple[C, Any]], carry: C, xs: Any = None, length: int | None = None) -> tuple[C, Any]:
-    """Run `carry, y = f(carry, x)` for each row `x` of `xs`, or `length` times.
-
-    It gives the last carry and the stacked ys. Eagerly it is that Python loop. Under `jit`
-    the body is traced once, however long the loop is.
-    """
-    from .tracing.scan import loop
-
-    if not callable(f):
-        raise TypeError("scan takes a function first, as in scan(step, carry, xs)")
-    return loop(f, carry, xs, length, is_users=True)
-
-
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """Make a function that gives all first derivatives of `f`: the output's shape, then the input's."""
-    check_function(f, argnums)
-
-    @wraps(f, updated=())
-    def all_derivatives(*args: Any, **kwargs: Any) -> Any:
-        from .jit.jacobians import jacobian_of
-
-        return jacobian_of(f, args, kwargs, argnums)
-
-    return all_derivatives
-
-
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
-    """Make a function that gives all second derivatives of `f`: the output's shape, then the input's twice."""
-    return jacobian(jacobian(f, argnums), argnums)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays.handle import node_of
-from ..arrays.mode import current, using
+from ..arrays.hooks import tracing, using
 from ..arrays.tensor import Tensor
+from ..engine.primitive import node_of
 from .report import Report
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def gradcheck(
         raise TypeError("gradient must be a function of the same arguments: write gradient=backprop, not backprop(x)")
     if gradient is not None and order > 1:
         raise ValueError("a hand-written gradient is checked at order 1 only; leave out `order` or `gradient`")
-    if trace := current().trace:
+    if trace := tracing():
         trace.refuse("gradcheck needs real values", "Call it outside the compiled function")
     from .by_engine import check_engine
     from .by_hand import check_by_hand
@@ -61,7 +61,7 @@ def detect_nan() -> Iterator[None]:
     That is an op, its backward pass, a sum of gradients or an update of a parameter. The error names the step, its
     inputs and the line that called it. Compiled functions run eagerly meanwhile.
     """
-    if trace := current().trace:
+    if trace := tracing():
         trace.refuse("detect_nan needs real values", "Put it around the call of the compiled function")
     from .watch import Watch
 
@@ -80,7 +80,7 @@ def draw(tensor: Tensor, path: str | os.PathLike[str] | None = None) -> "graphvi
         raise TypeError(
             f"draw takes a Tensor, such as a loss, and got a {type(tensor).__name__}; for a model use nn.draw_network"
         )
-    if trace := current().trace:
+    if trace := tracing():
         trace.refuse("draw needs real values", "Call it outside the compiled function")
     from .drawing import Drawing
 

@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.graph import Node, ancestry
-from ..arrays.handle import node_of
-from ..arrays.masks import summed
-from ..arrays.parts import IDENTITY
-from ..arrays.tensor import Tensor, copy_of, tensor_on
+from ..arrays.history import IDENTITY, ancestry, copy_of, operands_of
+from ..arrays.parts import PUT, summed
+from ..arrays.tensor import Tensor, tensor_on
+from ..engine.broadcasting import Value
+from ..engine.graph import Node
+from ..engine.primitive import node_of
 from ..transforms.derivatives import as_output
-from ..transforms.pullback import Pullback, call_with, operands_of
+from ..transforms.pullback import Pullback, call_with
 from ..transforms.tree import leaves, rebuild
 from .differences import TOO_SMALL, Finding, Probe
 from .report import GradcheckError, Report
@@ -79,7 +79,7 @@ def _check(call: Call, inputs: Inputs, order: int, on_arrays: Call) -> list[tupl
         # The user's own rules are checked alone in any case: rounding or a factor of 0 can hide their faults.
         irregular = _check_rules(
             heading,
-            [x for x in ancestry(outputs) if x.op and x.op.stands_alone and (failures or x.op.custom)],
+            [x for x in ancestry(outputs) if x.op and x.op.facts.stands_alone and (failures or x.op.facts.custom)],
             failures,
         )
         if failures:
@@ -125,7 +125,7 @@ def _findings(call: Call, inputs: Inputs, seed: int, every_entry_up_to: int) -> 
     weights = _weights(outputs, seed)
     pullback = Pullback(variables, outputs)
     gradients = pullback(weights, False)
-    sizes = [np.abs(summed(g) * x.out) for x, g in pullback.steps(weights, False)]
+    sizes = [np.abs(summed(g) * x.out) for x, g in pullback.steps(weights, False) if not _moves(x)]
     bulk = sum(float(size.sum(where=np.isfinite(size))) for size in sizes)
     # With one real output, dividing by its weight makes the numbers in a message the plain derivatives.
     is_scalar = len(weights) == 1 and weights[0].size == 1 and np.isrealobj(weights[0])
@@ -158,8 +158,15 @@ def _findings(call: Call, inputs: Inputs, seed: int, every_entry_up_to: int) -> 
     return findings
 
 
+def _moves(node: Node) -> bool:
+    """Whether it only copies elements, as a write or a view does."""
+    return bool(node.parents and node.op and (node.op in (IDENTITY, PUT) or node.op.facts.views))
+
+
 def _origin(outputs: Sequence[Node]) -> str:
-    culprits = [x.op for x in ancestry(outputs) if x.op and x.op is not IDENTITY and not np.isfinite(x.out).all()]
+    culprits = [
+        x.op for x in ancestry(outputs) if x.op and x.parents and not _moves(x) and not np.isfinite(x.out).all()
+    ]
     return f", starting from {culprits[0].name}; check at another point" if culprits else ""
 
 
@@ -177,7 +184,7 @@ def _check_rules(heading: str, nodes: list[Node], failures: list[Finding]) -> di
     irregular: dict[str, str] = {}
     for node in nodes:
         assert node.op is not None
-        for (position, _), seed in product(node.edges if np.isfinite(node.out).all() else (), (0, 1)):
+        for position, seed in product(node.parents if np.isfinite(node.out).all() else (), (0, 1)):
             finding, name = _check_alone(node, position, seed), node.op.name
             if finding.problem == "wrong":
                 error = GradcheckError(

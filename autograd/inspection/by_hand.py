@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from ..arrays.caller import argument_names
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
+from ..arrays.inputs import value_of
 from ..arrays.tensor import Tensor
+from ..engine.broadcasting import Value
 from ..transforms.tree import leaves, rebuild
 from .mistakes import verdict
 from .report import GradcheckError, Report

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays.dispatch import Value
+from ..engine.broadcasting import Value
 
 GRADIENT_INK = "#6b2100"
 _FILL = {

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..arrays.dispatch import Shape, Value
+from ..engine.broadcasting import Shape, Value
 
 Problem = Literal["", "wrong", "kink", "not finite"]
 

@@ -6,17 +6,17 @@ from collections.abc import Hashable
 import numpy as np
 
 from ..arrays.caller import argument_names
-from ..arrays.dispatch import FUNCTIONS, Value
-from ..arrays.graph import Node, ancestry
+from ..arrays.dispatch import FUNCTIONS
+from ..arrays.history import IDENTITY, LOST, ancestry, operands_of
+from ..arrays.hooks import using
 from ..arrays.indexing import ARRAY, index_source, pieces_of
-from ..arrays.masks import masked_chain_rule, summed
-from ..arrays.mode import using
-from ..arrays.parts import IDENTITY, INDEX, PUT, Part, Piece
-from ..arrays.primitive import LOST
+from ..arrays.parts import INDEX, PUT, Part, Piece, grad_of, summed
+from ..arrays.views import RESHAPE, TRANSPOSE
+from ..engine.broadcasting import Value
+from ..engine.graph import Node, chain_rule
 from ..ops.elementwise import WHERE
 from ..ops.joining import CONCATENATE
-from ..ops.shape import CAST, RESHAPE, TRANSPOSE, WINDOWS
-from ..transforms.pullback import operands_of
+from ..ops.shape import CAST, WINDOWS
 from .cards import GRADIENT_INK, Card, brief, legend, size
 from .render import FONT, Picture, escape
 
@@ -58,31 +58,31 @@ def _roles(node: Node) -> list[str]:
         for template, _, arrays in pieces_of(node.values[1:], node.static["templates"]):
             roles += [f"to {_place(template)}", *["index"] * len(arrays)]
         return roles
-    if op.source is None and not op.custom:  # a fused op's own argument names say more than positions do
+    if op.facts.source is None and not op.facts.custom:  # a fused op's own argument names say more than positions do
         return ["input" if name == "x" else name for name in argument_names(op.forward, count)]
     return ["1st", "2nd", "3rd", *(f"{k + 1}th" for k in range(3, count))]
 
 
 def _only_rearranges(node: Node) -> bool:
-    return node.op in _REARRANGING and len(node.edges) == 1 and node.name is None
+    return node.op in _REARRANGING and len(node.parents) == 1 and node.name is None
 
 
 def _shares(node: Node) -> dict[int, Value]:
     """What the last backward pass sent to each operand, by its position."""
     if node.grad is None:
         return {}
-    g = np.conjugate(node.grad)
+    g = np.conjugate(grad_of(node))
     # If no NaN arrived, any element that would make one did not count.
-    is_sound = all(x.grad is None or np.isfinite(x.grad).all() for _, x in node.edges)
+    is_sound = all(x.grad is None or np.isfinite(grad_of(x)).all() for x in node.parents.values())
     with using(unhooked=True), np.errstate(all="ignore"):
-        shares = masked_chain_rule(node, Part(node.out, Piece(g, live=g != 0)) if is_sound else g)
-        return {k: summed(share) for (k, _), (_, share) in zip(node.edges, shares, strict=True)}
+        shares = chain_rule(node, Part(node.out, Piece(g, live=g != 0)) if is_sound else g)
+        return {k: summed(share) for k, (_, share) in zip(node.parents, shares, strict=True)}
 
 
 class Drawing:
     def __init__(self, root: Node) -> None:
         nodes = ancestry([root])
-        results = [node for node in nodes if node.edges]
+        results = [node for node in nodes if node.parents]
         # In a large graph, the first to go are the ops that only rearrange, of which a convolution has a dozen.
         self.skipped = {x for x in results if len(results) > _ALL_OPS_UP_TO and x is not root and _only_rearranges(x)}
         results = [node for node in results if node not in self.skipped]
@@ -113,10 +113,10 @@ class Drawing:
     def _parents(self, node: Node) -> dict[int, tuple[Node, Value]]:
         """By its position, each operand that needs a gradient, or what that was rearranged from, and its value."""
         parents = {}
-        for k, parent in node.edges:
+        for k, parent in node.parents.items():
             value = node.values[k]
             while parent in self.skipped:
-                [(i, earlier)] = parent.edges
+                [(i, earlier)] = parent.parents.items()
                 parent, value = earlier, parent.values[i]
             parents[k] = parent, value
         return parents
@@ -156,11 +156,11 @@ class Drawing:
         """`value` is what the forward pass saw, which an optimiser may have changed since."""
         if node in self.hidden:
             return "left_out"
-        role = "result" if node.edges else "leaf"
+        role = "result" if node.parents else "leaf"
         if node is self.root or node.op is LOST:
             role = "graph left behind" if node.op is LOST else "output"
-        title = [escape(_title(node))] if self.is_compact and node.edges else []
-        return self._card(node, node.name, node.name, Card(title, role, value, node.grad))
+        title = [escape(_title(node))] if self.is_compact and node.parents else []
+        return self._card(node, node.name, node.name, Card(title, role, value, grad_of(node)))
 
     def _operation(self, node: Node) -> None:
         operands, roles = operands_of(node), _roles(node)
@@ -175,7 +175,7 @@ class Drawing:
             self.picture.edge(op, self._result(node, node.out), weight="4")
         group = getattr(node.name, "group", None)
         for k, value in enumerate(operands[:_MAX_OPERANDS]):
-            is_plain = self.is_compact and node.op and node.op.source is None and not node.op.custom
+            is_plain = self.is_compact and node.op and node.op.facts.source is None and not node.op.facts.custom
             lines, layout = [escape(roles[k])] if roles[k] and not is_plain else [], {}
             if k not in parents:
                 name = constants[k].name if k in constants else None
@@ -187,7 +187,7 @@ class Drawing:
                 source = self._result(parent, value)
                 if k in shares and self.uses[parent] > 1:
                     lines.append(f'<font color="{GRADIENT_INK}">grad {brief(shares[k], 4)}</font>')
-                if self.is_compact and parent.edges:  # which keeps the chain of results straight
+                if self.is_compact and parent.parents:  # which keeps the chain of results straight
                     layout = {"weight": "8"}
                 elif group and getattr(parent.name, "group", group) != group:  # room for the layers to stack
                     layout = {"minlen": "2", "weight": "8"}

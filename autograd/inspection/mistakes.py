@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays.dispatch import Shape, Value
+from ..engine.broadcasting import Shape, Value
 from .differences import Finding, Probe
 
 _SAMPLE = 200  # entries of a wrong gradient that are measured one by one

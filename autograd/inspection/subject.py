@@ -1,18 +1,19 @@
 """Calling the function under test again and again: in double precision, from one state, and leaving no mark."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
 from ..arrays.caller import argument_names
-from ..arrays.dispatch import Value
-from ..arrays.graph import Node, now
-from ..arrays.handle import node_of, value_of
-from ..arrays.mode import H, Hook, using
-from ..arrays.tensor import Tensor
-from ..arrays.views import View, base_of
+from ..arrays.hooks import H, Hook, using
+from ..arrays.inputs import value_of
+from ..arrays.tensor import Tensor, restorer
+from ..arrays.views import base_of, view_of
+from ..engine.broadcasting import Value
+from ..engine.graph import Node
+from ..engine.primitive import node_of
 from ..transforms.tree import paths
 
 RANDOM = "the function is random, or keeps state: two calls gave different results. Seed its generator inside it"
@@ -22,27 +23,28 @@ class Undo(Hook):
     """Notes how each Tensor from before its time stands when it is first touched."""
 
     def __init__(self) -> None:
-        self._start = now()
+        super().__init__()
         self.tensors: dict[Tensor, Callable[[], None]] = {}  # each with the way to put it back
 
     def stand_in(self, tensor: H) -> H:
         tensor = super().stand_in(tensor)  # an enclosing Undo must see it first
         for x in (base_of(tensor), tensor):
-            if isinstance(x, Tensor) and x.node.order < self._start and x not in self.tensors:
+            if isinstance(x, Tensor) and self.is_outside(x) and x not in self.tensors:
                 self._keep(x)
         return tensor
 
     def _keep(self, x: Tensor) -> None:
-        if x.pending is not None:
-            with using(unhooked=True):
-                node_of(x)
-        node, pending, out, grad = x.node, x.pending, x.node.out, x.node.grad
+        with using(unhooked=True):
+            node, restore = node_of(x), restorer(x)
+        source, grad = x.source, node.grad
 
         def put_back() -> None:
-            x.node, x.pending, node.out, node.grad = node, pending, out, grad
+            with using(unhooked=True):
+                restore()
+            x.node, x.source, node.grad = node, source, grad
 
         self.tensors[x] = put_back
-        x.pending = replace(pending) if isinstance(pending, View) else None  # an array that is lent out stays apart
+        x.source = copy.copy(view_of(x))  # an array that is lent out stays apart
 
 
 @contextmanager
@@ -61,7 +63,7 @@ def widen_all(tensors: list[Tensor]) -> list[Node]:
     """Point the float Tensors at leaves in double precision. Gives those that stand for parameters, oldest first."""
     parameters = []
     for x in sorted(tensors, key=lambda x: x.node.order):
-        if x.pending is None and hasattr(x.node.out, "dtype") and is_inexact(x):  # neither a view nor a Scalar's cell
+        if x.source is None and hasattr(x.node.out, "dtype") and is_inexact(x):  # neither a view nor a Scalar's cell
             old, x.node = x.node, Node(widened(x))
             x.node.name, x.node.needs_grad = old.name, old.needs_grad and old.op is None
             parameters += [x.node] if x.node.needs_grad else []

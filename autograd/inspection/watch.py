@@ -8,15 +8,13 @@ from functools import partial
 import numpy as np
 
 from ..arrays.caller import show_position, user_position
-from ..arrays.dispatch import Value
-from ..arrays.graph import Node, Pull, Static
-from ..arrays.handle import value_of
-from ..arrays.inputs import NUMBERS
-from ..arrays.masks import altered, summed
-from ..arrays.mode import Hook, current
-from ..arrays.parts import Part, Piece
-from ..arrays.primitive import Primitive
-from ..transforms.pullback import operands_of
+from ..arrays.history import altered, operands_of
+from ..arrays.hooks import Hook, tracing
+from ..arrays.inputs import NUMBERS, value_of
+from ..arrays.parts import Part, Piece, summed
+from ..engine.broadcasting import Value
+from ..engine.graph import Node, Shares, Static, chain_rule
+from ..engine.primitive import Primitive
 
 Position = tuple[str, int]
 Clean = Callable[[Value], Value]  # gives an array without some of its bad elements
@@ -25,6 +23,7 @@ Again = Callable[[Clean], Value]  # repeats a step on cleaned inputs
 
 class Watch(Hook):
     def __init__(self) -> None:
+        super().__init__()
         self._positions: dict[int, Position] = {}  # where each result was made, by its order
         self._bad_shares: dict[int, list[Value]] = {}  # for each Node that a sweep has reached, those not finite
         self._depth = 0  # the ops inside a rule or a fused op are judged by its result
@@ -51,42 +50,43 @@ class Watch(Hook):
         with self._inside():
             out = super().forward(op, values, static)
             if self._depth == 1:
-                _examine(op.name, out, _numbered(operands), again=None if op.kind == "elementwise" else again)
+                _examine(op.name, out, _numbered(operands), again=None if op.facts.kind == "elementwise" else again)
         return out
 
     def recorded(self, node: Node) -> None:
-        if node.edges:
+        if node.parents:
             self._positions[node.order] = user_position()
             weakref.finalize(node, self._positions.pop, node.order)
         super().recorded(node)
 
     def updating(self, leaf: Node, value: Value) -> None:
         what = f"the update of {leaf.name or ('a parameter' if leaf.needs_grad else 'a running value')}"
-        if not (self._depth or current().trace) and np.shape(value) == leaf.out.shape:
+        if not (self._depth or tracing()) and np.shape(value) == leaf.out.shape:
             _examine(what, value, {"old values": leaf.out})
         super().updating(leaf, value)
 
-    def pull(self, pull: Pull, node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
-        if current().trace:  # as in explain, which has no numbers to look at
-            return super().pull(pull, node, g)
-        position, total = self._positions.get(node.order), partial(_total, g)
+    def pull(self, node: Node, g: Value) -> Shares:
+        is_passing = isinstance(g, Part) and g.passes(node) and not self._bad_shares.get(node.order)
+        if is_passing or tracing():  # as in explain, which has no numbers to look at
+            return super().pull(node, g)
+        position, total = self._positions.get(node.order), _total(g)
+        live = g.mask() if isinstance(g, Part) else None
 
         def again(k: int, clean: Clean) -> Value:
-            twin, seed = altered(node, clean(node.out), [*map(clean, node.values)]), clean(total())
-            live = g.live() if isinstance(g, Part) else None
-            return _total([*pull(twin, seed if live is None else Part(seed, Piece(seed, live=live)))][k][1])
+            twin, seed = altered(node, clean(node.out), [*map(clean, node.values)]), clean(total)
+            return _total(chain_rule(twin, seed if live is None else Part(seed, Piece(seed, live=live)))[k][1])
 
         with self._inside():
             self._examine_sum(node, g, position)
-            shares = list(super().pull(pull, node, g))
+            shares = super().pull(node, g)
             for k, (parent, share) in enumerate(shares):
                 bad = self._bad_shares.setdefault(parent.order, [])
-                pieces = [piece.gradient for piece in share.pieces] if isinstance(share, Part) else [share]
-                if node.op and not all(np.isfinite(value_of(piece)).all() for piece in pieces):
+                pieces = [share.sum, *(x.gradient for x in share.pieces)] if isinstance(share, Part) else [share]
+                if node.op and not all(np.isfinite(value_of(piece)).all() for piece in pieces if piece is not None):
                     bad.append(_total(share))
-                    is_alike = node.op.kind == "elementwise" and bad[-1].shape == node.out.shape
-                    what = f"the backward pass of {node.op.name}, for input {node.edges[k][0]},"
-                    inputs = {**_numbered(operands_of(node)), "incoming gradient": total()}
+                    is_alike = node.op.facts.kind == "elementwise" and bad[-1].shape == node.out.shape
+                    what = f"the backward pass of {node.op.name}, for input {[*node.parents][k]},"
+                    inputs = {**_numbered(operands_of(node)), "incoming gradient": total}
                     _examine(what, bad[-1], inputs, position, None if is_alike else partial(again, k))
         return shares
 
@@ -101,11 +101,8 @@ class Watch(Hook):
 
 
 def _total(g: Part | Value) -> Value:
-    """Summed in a twin, since a Part that is still growing must not keep its sum."""
-    if isinstance(g, Part):
-        twin = Part(g.operand, *g.pieces)
-        g = (twin if g.whole is None else twin + g.whole).total()
-    return value_of(g)
+    """Summed in a twin, so that the sweep's Part stays as it is."""
+    return value_of((Part(g.operand) + g).total() if isinstance(g, Part) else g)
 
 
 def _numbered(operands: Sequence[Value]) -> dict[str, Value]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy
 
-from ..arrays.mode import current
+from ..arrays.hooks import transforming
 from ..arrays.views import layout_of
 from .adapters import adapted
 
@@ -26,7 +26,7 @@ def _mirror(module: ModuleType, original: ModuleType) -> None:
 
     def find(name: str) -> Any:
         if name == "ndarray" and original is numpy:
-            return _ndarray if current().transforming else numpy.ndarray
+            return _ndarray if transforming() else numpy.ndarray
         return vars(module).setdefault(name, adapted(getattr(original, name), module.__name__))
 
     vars(module).update(__getattr__=find, __dir__=lambda: dir(original), __all__=original.__all__)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays.dispatch import dispatch
-from ..arrays.handle import node_of
+from ..arrays.hooks import tracing, transforming
 from ..arrays.inputs import as_operand, holds_operands
-from ..arrays.mode import current
 from ..arrays.operand import Operand
 from ..arrays.tensor import Tensor, wrap
 from ..arrays.views import base_of
+from ..engine.primitive import node_of
 from ..transforms.tree import tree_map
 from .conversions import CONVERSIONS, joined, vectorize
 
@@ -42,8 +42,8 @@ def _function(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(numpy_function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        given, mode = (*args, *kwargs.values()), current()
-        if numpy_function in _CALL_BACK and (mode.transforming or mode.trace):
+        given, is_followed = (*args, *kwargs.values()), transforming() or tracing()
+        if numpy_function in _CALL_BACK and is_followed:
             result = dispatch(numpy_function, args, kwargs)
         elif not holds_operands(given):
             result = numpy_function(*args, **kwargs)
@@ -55,7 +55,7 @@ def _function(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
             result = numpy_function(
                 *map(_stacked, args), **{k: x if k == "out" else _stacked(x) for k, x in kwargs.items()}
             )
-        return tree_map(partial(_writable, given), result) if mode.transforming or mode.trace else result
+        return tree_map(partial(_writable, given), result) if is_followed else result
 
     return call
 
@@ -68,17 +68,16 @@ def _writable(given: Sequence[Any], result: Any) -> Any:
     """A new float array as something that takes what a program may write to it. Other constants come out plain."""
     if not (type(result) is np.ndarray or isinstance(result, Operand)) or _is_alias(result, given):
         return result
-    mode = current()
     if isinstance(result, Tensor):
-        if not mode.transforming or node_of(result).needs_grad or _is_float_array(node_of(result).out):
+        if not transforming() or node_of(result).needs_grad or _is_float_array(node_of(result).out):
             return result
         return node_of(result).out.copy("K")
     if not _is_float_array(result):
         return result
     array: Any = result
-    if mode.transforming:
+    if transforming():
         return wrap(array.copy("K") if isinstance(result, Operand) else array)
-    return mode.trace.writable(array) if mode.trace else array
+    return trace.writable(array) if (trace := tracing()) else array
 
 
 def _is_float_array(x: Any) -> bool:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays.dispatch import Value
+from ..arrays.hooks import transforming
 from ..arrays.inputs import as_operand, holds_operands
-from ..arrays.mode import current
 from ..arrays.views import layout_of
+from ..engine.broadcasting import Value
 from ..ops.moving import moved
 
 
@@ -58,7 +58,7 @@ class vectorize(np.vectorize):  # type: ignore[type-arg,unused-ignore]
     """As NumPy's. Where Tensors may turn up, it is a loop in Python."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        is_loop = (current().transforming or holds_operands(args)) and args and all(map(np.size, args))
+        is_loop = (transforming() or holds_operands(args)) and args and all(map(np.size, args))
         if not is_loop or kwargs or self.excluded or self.signature or callable(args[0]):
             return super().__call__(*args, **kwargs)
         arrays = np.broadcast_arrays(*map(as_operand, args))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays.dispatch import Value
 from ..arrays.indexing import along
 from ..arrays.inputs import as_operand
 from ..arrays.registry import define, implements
+from ..engine.broadcasting import Value
 from .common import cast, only, promoted
 from .index import take
 

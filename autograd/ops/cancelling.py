@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays.broadcasting import stretched_axes
-from ..arrays.dispatch import FUNCTIONS, Shape, Value
-from ..arrays.graph import Node, chain_rule
-from ..arrays.handle import node_of, value_of
-from ..arrays.inputs import positions
-from ..arrays.masks import summed
-from ..arrays.tensor import Tensor, copy_of, tensor_on
+from ..arrays.dispatch import FUNCTIONS
+from ..arrays.history import copy_of
+from ..arrays.inputs import positions, value_of
+from ..arrays.masks import raw_shares
+from ..arrays.parts import summed
+from ..arrays.tensor import Tensor, tensor_on
+from ..engine.broadcasting import Shape, Value, repeated_axes
+from ..engine.graph import Node
+from ..engine.primitive import node_of
 from .elementwise import WHERE
 
 _ADD, _SUBTRACT, _NEGATIVE, _MULTIPLY, _DIVIDE, _POWER, _MINIMUM, _MAXIMUM = (
@@ -45,13 +47,13 @@ def cancelled(g: Tensor, length: Tensor) -> tuple[Value | None, Value]:
         if node is target:
             is_own = tags == own_tags
             return _Split(is_own.astype(length.dtype), _UNKNOWN * (~is_own & (node.out == 0)))
-        if node.order < target.order or not node.edges:
+        if node.order < target.order or not node.parents:
             return _Split(None, 1.0)
         if depth > _DEEPEST or not (node.op in _NONLINEAR or _is_linear(node.op)):
             return _Split(None, _UNKNOWN)
         if (node, id(tags)) not in known:
             operands, parts = list[Any](node.values), [_Split(None, 1.0 * (x != 0)) for x in node.values]
-            for (i, parent), moved in zip(node.edges, _passed_down(node, tags), strict=True):
+            for (i, parent), moved in zip(node.parents.items(), _passed_down(node, tags), strict=True):
                 operands[i] = tensor_on(parent if parent.out is node.values[i] else copy_of(parent, node.values[i]))
                 parts[i] = split(parent, _fitted(moved, np.shape(node.values[i])), depth + 1)
             known[node, id(tags)] = _combined(node, operands, parts), tags  # kept, so that its id stays its own
@@ -62,20 +64,20 @@ def cancelled(g: Tensor, length: Tensor) -> tuple[Value | None, Value]:
 
 
 def _is_linear(op: Any) -> bool:
-    return op in (_ADD, _SUBTRACT, _NEGATIVE, WHERE) or op.kind == "moves"
+    return op in (_ADD, _SUBTRACT, _NEGATIVE, WHERE) or op.facts.kind == "moves"
 
 
 def _passed_down(node: Node, tags: Value) -> list[Value]:
-    if node.op and node.op.kind == "moves":
-        return [summed(share) for _, share in chain_rule(node, tags, fit=lambda share, operand: share)]
-    return [tags] * len(node.edges)
+    if node.op and node.op.facts.kind == "moves":
+        return [*map(summed, raw_shares(node, tags))]
+    return [tags] * len(node.parents)
 
 
 def _fitted(tags: Value, shape: Shape) -> Value:
     """Undo broadcasting. An element whose uses disagree gets no tag."""
     if tags.shape == shape:
         return tags
-    axes = stretched_axes(shape, tags.shape)
+    axes = repeated_axes(shape, tags.shape)
     return np.where(tags.max(axes) == tags.min(axes), tags.max(axes), 0).reshape(shape)
 
 
@@ -104,7 +106,7 @@ def _linear(op: Any, operands: list[Any], parts: list[_Split], **static: Any) ->
     ks, grades = [], []
     for i, (x, part) in enumerate(zip(operands, parts, strict=True)):
         x = value_of(x)
-        is_selector = (op is WHERE and i == 0) or (op.kind == "moves" and x.dtype.kind not in "fc")
+        is_selector = (op is WHERE and i == 0) or (op.facts.kind == "moves" and x.dtype.kind not in "fc")
         ks.append(x if is_selector else np.zeros(x.shape, x.dtype) + (0 if part.k is None else part.k))
         grades.append(x if is_selector else np.zeros(x.shape) + part.grade)
     k = op(*ks, **static) if any(part.k is not None for part in parts) else None

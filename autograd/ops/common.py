@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..arrays.dispatch import FUNCTIONS, Shape, Unsupported, Value
+from ..arrays.dispatch import FUNCTIONS, Unsupported
 from ..arrays.inputs import NUMBERS, as_operand
-from ..arrays.primitive import Primitive, Rule
-from ..arrays.registry import define
+from ..arrays.registry import Facts, define
+from ..engine.broadcasting import Shape, Value
+from ..engine.primitive import Primitive, Rule
+from ..engine.rules import UFUNCS
 
 _ZEROS = {kind: kind() for kind in NUMBERS}  # a Python number counts by its type alone
 _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
@@ -36,11 +38,12 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
 
 
 def ufunc(function: np.ufunc, *rules: Rule, variadic: bool = False) -> Primitive:
-    """An elementwise ufunc as a primitive. Operators stand in where they can: they are quicker on scalars."""
+    """An elementwise ufunc as a primitive, the engine's if it has one. Operators are quicker on scalars."""
     name = function.__name__
     call = f"np.{name}({{0}})" if function.nin == 1 else f"np.{name}({{0}}, {{1}})"
     forward, source = _OPERATORS.get(name, (function, call))
-    op = FUNCTIONS[function] = define(name, forward, *rules, source=source, kind="elementwise", variadic=variadic)
+    op = FUNCTIONS[function] = UFUNCS.get(function) or define(name, forward, *rules, variadic=variadic)
+    op.facts = Facts(source=source, kind="elementwise")
     return op
 
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays.complex import IMAG, REAL
-from ..arrays.dispatch import FUNCTIONS, Value
-from ..arrays.primitive import Primitive
-from ..arrays.registry import define, implements
+from ..arrays.dispatch import FUNCTIONS
+from ..arrays.registry import Facts, define, implements
 from ..arrays.views import derive
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive
 
 _conjugate = define("conjugate", np.conjugate, lambda g, out, z: g.conj(), source="{0}.conj()", kind="elementwise")
 
@@ -46,4 +47,4 @@ class _Sign(Primitive):
         return z / abs(np.where(z == 0, 1, z)) * (z != 0) if z.dtype.kind == "c" else super().__call__(z)
 
 
-FUNCTIONS[np.sign] = _Sign("sign", np.sign, source="np.sign({0})", kind="elementwise")
+FUNCTIONS[np.sign] = _Sign("sign", np.sign, facts=Facts(source="np.sign({0})", kind="elementwise"))

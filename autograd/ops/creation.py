@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays.dispatch import Value
+from ..arrays.hooks import tracing
 from ..arrays.inputs import as_operand, check_dtype
-from ..arrays.mode import current
 from ..arrays.operand import Operand
 from ..arrays.registry import implements
 from ..arrays.tensor import Tensor, wrap
 from ..arrays.views import layout_of
+from ..engine.broadcasting import Value
 
 
 def like(model: object, array: Any) -> Any:
@@ -20,7 +20,7 @@ def like(model: object, array: Any) -> Any:
     check_dtype(array.dtype)
     if isinstance(model, Tensor):
         return array if isinstance(array, Tensor) else wrap(array)
-    trace = current().trace
+    trace = tracing()
     return array if trace is None or isinstance(array, Operand) else trace.writable(array)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..arrays.dispatch import Value
 from ..arrays.indexing import along
 from ..arrays.inputs import as_operand
-from ..arrays.primitive import Primitive
 from ..arrays.registry import define, helper, implements
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive
 from .common import cast, one_axis
 from .joining import concatenate
 from .reduce import can_divide, shifted

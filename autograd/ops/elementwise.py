@@ -6,30 +6,27 @@ from typing import Any
 import numpy as np
 
 from ..arrays.complex import COMPLEX
-from ..arrays.dispatch import Value
-from ..arrays.inputs import NUMBERS, as_operand
+from ..arrays.inputs import as_operand
 from ..arrays.parts import selected
 from ..arrays.registry import define, implements
+from ..engine.broadcasting import Value
+from ..engine.rules import UFUNCS
 from .common import promoted, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
 
-ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g)
-ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g)
-ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x)
-ufunc(np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -(g * out / y))
+for _function in UFUNCS.keys() - {np.matmul}:  # whose rules the engine has
+    ufunc(_function)
+
 ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
-ufunc(np.negative, lambda g, out, x: -g)
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
 ufunc(np.square, lambda g, out, x: g * (2 * x))
 ufunc(np.sqrt, lambda g, out, x: g * 0.5 / out)
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out * out))
 
-ufunc(np.exp, lambda g, out, x: g * out)
 ufunc(np.exp2, lambda g, out, x: g * out * LN2)
 ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
-ufunc(np.log, lambda g, out, x: g / x)
 ufunc(np.log2, lambda g, out, x: g / (x * LN2))
 ufunc(np.log10, lambda g, out, x: g / (x * LN10))
 ufunc(np.log1p, lambda g, out, x: g / (1 + x))
@@ -42,7 +39,6 @@ ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arctan, lambda g, out, x: g / (1 + x * x))
 ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
 ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
-ufunc(np.tanh, lambda g, out, x: g * (1 - out * out))
 ufunc(np.arcsinh, lambda g, out, x: g / np.cosh(out))
 ufunc(np.arccosh, lambda g, out, x: g / np.sinh(out))
 ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
@@ -55,17 +51,6 @@ for _function in (
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
 ):
     ufunc(_function)
-
-
-def _power_base(g: Value, out: Value, x: Value, y: Value) -> Value:
-    if type(y) in NUMBERS and y:
-        return g * y * (x if y == 2 else x ** (y - 1))
-    return g * y * (x + ((x == 0) & (y == 0))) ** (y - 1.0)  # x**0 is flat, even at 0
-
-
-def _power_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
-    x = as_operand(x).astype(out.dtype, copy=False)
-    return g * out * np.log(x + (x == 0))  # 0**y is flat for y > 0
 
 
 def _share(g: Value, wins: Value, wins_or_ties: Value) -> Value:
@@ -85,7 +70,6 @@ def _arctan2_rule(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Valu
     return scaled * (x / radius), -scaled * (y / radius)
 
 
-ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
 ufunc(np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x))
 ufunc(np.arctan2, _arctan2_rule, variadic=True)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..arrays.dispatch import Value
 from ..arrays.indexing import along
-from ..arrays.primitive import Primitive, Rule
 from ..arrays.registry import define, implements
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive, Rule
 from .common import axes_of, only
 
 _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
 from ..arrays.indexing import ARRAY, Index, fill, parse, unravelled
-from ..arrays.inputs import NUMBERS, as_operand, hollow, positions
+from ..arrays.inputs import NUMBERS, as_operand, hollow, positions, value_of
 from ..arrays.parts import scatter
 from ..arrays.registry import implements
 from ..arrays.views import layout_of
+from ..engine.broadcasting import Value
 from .index import flat_index, grid_along
 
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..arrays.dispatch import Value
 from ..arrays.indexing import ARRAY, Index, along
 from ..arrays.inputs import as_operand
 from ..arrays.parts import Part, Piece, scatter
 from ..arrays.registry import define, implements
 from ..arrays.views import derive
 from ..arrays.writes import getitem
+from ..engine.broadcasting import Value
 from .common import only
 
 

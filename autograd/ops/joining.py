@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..arrays.dispatch import Value
 from ..arrays.indexing import along
 from ..arrays.inputs import as_operand, hollow
 from ..arrays.registry import define, implements
+from ..arrays.views import RESHAPE
 from ..arrays.writes import getitem
+from ..engine.broadcasting import Value
 from .common import one_axis, only
-from .shape import RESHAPE, sizes_of
+from .shape import sizes_of
 
 
 def _concatenate_rule(g: Value, out: Value, *arrays: Value, axis: int) -> list[Value]:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays.dispatch import Shape, Value
-from ..arrays.handle import node_of, value_of
+from ..arrays.inputs import value_of
 from ..arrays.operand import Operand
 from ..arrays.parts import selected
-from ..arrays.primitive import Primitive
 from ..arrays.registry import define, implements
 from ..arrays.tensor import Tensor
+from ..engine.broadcasting import Shape, Value
+from ..engine.primitive import Primitive, node_of
 from .cancelling import cancelled
 from .common import axes_of, only, ufunc
 from .elementwise import clip

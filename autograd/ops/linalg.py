@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
-from ..arrays.inputs import as_operand
-from ..arrays.mode import current
-from ..arrays.primitive import Primitive, Rule
+from ..arrays.hooks import tracing
+from ..arrays.inputs import as_operand, value_of
 from ..arrays.registry import define, helper, implements
 from ..arrays.tensor import Tensor
 from ..arrays.views import layout_of
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive, Rule
 from .common import only
 from .lengths import UNKNOWN
 
@@ -28,7 +27,7 @@ def matrix_op(name: str, forward: Any, source: Any, *rules: Rule | None, **optio
 def holds(condition: Any) -> bool:
     """A fact about values on which a shape, a dtype or an error depends. A compiled program checks it at each call."""
     answer = bool(layout_of(condition := value_of(condition)))
-    if trace := current().trace:
+    if trace := tracing():
         trace.expect(condition == answer)
     return answer
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
-from ..arrays.inputs import as_operand
+from ..arrays.inputs import as_operand, value_of
 from ..arrays.registry import implements
+from ..engine.broadcasting import Value
 from .linalg import holds, pinv
 
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
-from ..arrays.primitive import Primitive, Rule
+from ..arrays.inputs import value_of
 from ..arrays.registry import helper, implements
 from ..arrays.tensor import Tensor
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive, Rule
 from .common import only
 from .linalg import holds, matrix_op, onto_lower, size_of, without_slope
 

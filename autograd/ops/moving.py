@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
-from ..arrays.inputs import as_operand, positions
+from ..arrays.inputs import as_operand, positions, value_of
 from ..arrays.registry import implements
+from ..engine.broadcasting import Value
 from .common import promoted
 from .index import flat_index
 

@@ -9,39 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays.dispatch import Shape, Value
 from ..arrays.inputs import as_operand, hollow
-from ..arrays.registry import define, implements
+from ..arrays.registry import Facts, implements
+from ..engine.broadcasting import Shape, Value
+from ..engine.rules import MATMUL
 from .common import promoted
-
-
-def _matmul_forward(a: Value, b: Value) -> Value:
-    try:
-        return a.dot(b) if 0 < a.ndim <= 2 and 0 < b.ndim <= 2 else a @ b  # dot has less overhead
-    except (ValueError, AttributeError):
-        raise ValueError(
-            f"a matrix product cannot join shapes {np.shape(a)} and {np.shape(b)}: the last axis of the first "
-            "must match the rows of the second, and leading axes must broadcast"
-        ) from None
-
-
-def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
-    if b.ndim == 1:
-        return g[..., None] * b
-    if b.ndim == 2:
-        return g.dot(b.T) if g.ndim <= 2 else g @ b.T
-    return (g[..., None, :] if a.ndim == 1 else g) @ b.mT
-
-
-def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
-    if a.ndim == 1:
-        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
-    if b.ndim > 2:
-        return a.mT @ g
-    if a.ndim > 2:  # one product over all rows, not one for each matrix of the stack
-        rows = math.prod(a.shape[:-1])
-        a, g = a.reshape(rows, a.shape[-1]), g.reshape((rows, *b.shape[1:]))
-    return a.T @ g
 
 
 def _matmul_reach(live: Value, a: Value, b: Value) -> list[Any]:
@@ -52,11 +24,8 @@ def _matmul_reach(live: Value, a: Value, b: Value) -> list[Any]:
     return [rows.any() if a.ndim == 1 else rows, columns.any() if b.ndim == 1 else columns]
 
 
-MATMUL = implements(np.matmul, np.linalg.matmul)(
-    define(
-        "matmul", _matmul_forward, _matmul_left, _matmul_right, source="{0} @ {1}", kind="product", reach=_matmul_reach
-    )
-)
+MATMUL.facts = Facts(source="{0} @ {1}", kind="product", reach=_matmul_reach)
+implements(np.matmul, np.linalg.matmul)(MATMUL)
 
 
 @implements(np.tensordot)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
+from ..arrays.inputs import value_of
 from ..arrays.operand import Operand
 from ..arrays.registry import implements
 from ..arrays.views import base_of, layout_of
+from ..engine.broadcasting import Value
 
 
 def _asks(look: Callable[[Any], Value], *functions: Any) -> None:

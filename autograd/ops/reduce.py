@@ -1,44 +1,34 @@
 """Reductions."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..arrays.broadcasting import total
-from ..arrays.dispatch import Shape, Value, dispatch
-from ..arrays.handle import value_of
-from ..arrays.inputs import as_operand
+from ..arrays.dispatch import dispatch
+from ..arrays.inputs import as_operand, value_of
 from ..arrays.operand import Operand
-from ..arrays.primitive import Primitive
-from ..arrays.registry import define, implements
+from ..arrays.registry import Facts, define, implements
+from ..engine.broadcasting import Shape, Value
+from ..engine.primitive import Primitive
+from ..engine.rules import SUM, kept
 from .common import axes_of, cast, promoted
 from .lengths import LENGTH
-from .shape import BROADCAST
 
 
-def _kept(y: Value, x: Value, axis: Shape) -> Value:
-    """A reduction's result, shaped to broadcast against its operand."""
-    if y.ndim in (0, x.ndim) or axis == tuple(range(len(axis))):
-        return y
-    return y.reshape([1 if k in axis else n for k, n in enumerate(x.shape)])
+def _source(name: str, x: str, axis: Shape, keepdims: bool) -> str:
+    return f"{x}.{name}(axis={axis[0] if len(axis) == 1 else axis}{', keepdims=True' * keepdims})"
 
 
-def _reduction(name: str, function: np.ufunc, *rules: Any, **options: Any) -> Primitive:
-    def source(x: str, axis: Shape, keepdims: bool) -> str:
-        return f"{x}.{name}(axis={axis[0] if len(axis) == 1 else axis}{', keepdims=True' * keepdims})"
-
-    return define(name, total if function is np.add else function.reduce, *rules, source=source, **options)
-
-
-def _sum_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
-    return BROADCAST.apply((_kept(g, x, axis),), {"shape": x.shape})
+def _reduction(name: str, function: np.ufunc, *rules: Any, **facts: Any) -> Primitive:
+    return define(name, function.reduce, *rules, source=partial(_source, name), **facts)
 
 
 def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
-    winners = (x == _kept(out, x, axis)).astype(g.dtype)
-    return winners * (_kept(g, x, axis) / winners.sum(axis, keepdims=True))
+    winners = (x == kept(out, x, axis)).astype(g.dtype)
+    return winners * (kept(g, x, axis) / winners.sum(axis, keepdims=True))
 
 
 def shifted(x: Value, first: int) -> Value:
@@ -56,20 +46,20 @@ def can_divide(products: Value) -> bool:
 
 def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
     if can_divide(out):
-        return _kept(g * out, x, axis) / x
+        return kept(g * out, x, axis) / x
     # The product of the others is (all before) · (all after).
     last = range(x.ndim - len(axis), x.ndim)
     moved = np.moveaxis(x, axis, last)
     rows = moved.reshape((*moved.shape[: last.start], math.prod(moved.shape[last.start :])))
     others = shifted(rows.cumprod(-1), 1) * shifted(rows[..., ::-1].cumprod(-1), 1)[..., ::-1]
-    return _kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
+    return kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
 
 
 def _reach(live: Value, x: Value, axis: Shape, keepdims: bool) -> list[Value]:
-    return [_kept(live, x, axis)]
+    return [kept(live, x, axis)]
 
 
-SUM = _reduction("sum", np.add, _sum_rule, kind="moves")
+SUM.facts = Facts(source=partial(_source, "sum"), kind="moves")
 PROD = _reduction("prod", np.multiply, _prod_rule, reach=_reach)
 MAX = _reduction("max", np.maximum, _extreme_rule, reach=_reach)
 MIN = _reduction("min", np.minimum, _extreme_rule, reach=_reach)

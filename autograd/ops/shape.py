@@ -8,13 +8,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
-from ..arrays.dispatch import Shape, Value
 from ..arrays.indexing import Index, along
 from ..arrays.inputs import as_operand, check_dtype, hollow
 from ..arrays.parts import scatter
 from ..arrays.registry import define, implements
 from ..arrays.tensor import Tensor
-from ..arrays.views import derive, layout_of
+from ..arrays.views import RESHAPE, TRANSPOSE, derive, layout_of
+from ..engine.broadcasting import Shape, Value
 from .common import only
 
 
@@ -28,20 +28,6 @@ def _broadcast_forward(x: Value, shape: Shape) -> Value:
     return np.broadcast_to(x, shape)
 
 
-RESHAPE = define(
-    "reshape",
-    lambda x, shape: x.reshape(shape),
-    lambda g, out, x, shape: g.reshape(x.shape),
-    source="{0}.reshape({shape})",
-    kind="moves",
-)
-TRANSPOSE = define(
-    "transpose",
-    lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose(sorted(range(len(axes)), key=axes.__getitem__)),
-    source=lambda x, axes: f"{x}.T" if axes == (1, 0) else f"{x}.transpose({axes})",
-    kind="moves",
-)
 BROADCAST = define(
     "broadcast_to", _broadcast_forward, lambda g, out, x, shape: g, source="np.broadcast_to({0}, {shape})", kind="moves"
 )

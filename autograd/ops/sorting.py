@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
 from ..arrays.registry import define, helper, implements
+from ..engine.broadcasting import Value
 from .common import one_axis, only
 
 

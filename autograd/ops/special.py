@@ -8,11 +8,12 @@ import numpy as np
 import scipy
 from scipy import special as sp
 
-from ..arrays.dispatch import FUNCTIONS, Value
-from ..arrays.mode import current
-from ..arrays.primitive import Primitive, Rule
+from ..arrays.dispatch import FUNCTIONS
 from ..arrays.registry import HELPERS, define
 from ..arrays.tensor import Tensor
+from ..engine.broadcasting import Value
+from ..engine.modes import current
+from ..engine.primitive import Primitive, Rule
 
 HELPERS["scipy"] = scipy
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)

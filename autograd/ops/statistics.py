@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import Value
-from ..arrays.handle import value_of
 from ..arrays.indexing import ARRAY, Index
-from ..arrays.inputs import as_operand
+from ..arrays.inputs import as_operand, value_of
 from ..arrays.parts import scatter
 from ..arrays.registry import implements
+from ..engine.broadcasting import Value
 from .calculus import linspace
 from .common import axes_of, cast, only, promoted
 from .index import take_along_axis

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from ..arrays.dispatch import Value
-from ..arrays.primitive import Primitive
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive
 from ..ops import linalg_spectra as spectra
 from ..ops.common import only
 from ..ops.linalg import TRIANGULAR, holds, matrix_op, size_of, without_slope

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from ..arrays.dispatch import Value
 from ..arrays.inputs import as_operand
+from ..engine.broadcasting import Value
 from ..ops.linalg import holds
 from ..ops.reduce import peak_of
 from ..ops.special import POLYGAMMA

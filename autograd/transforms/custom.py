@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays.caller import name_for_pickle
-from ..arrays.dispatch import Value
+from ..arrays.hooks import using
 from ..arrays.inputs import NUMBERS, as_operand, check_dtype, unshared
-from ..arrays.mode import using
 from ..arrays.operand import Operand
-from ..arrays.primitive import Primitive, Rule
+from ..arrays.registry import define
 from ..arrays.tensor import Tensor
+from ..engine.broadcasting import Value
+from ..engine.primitive import Primitive, Rule
 from .tree import leaves, tree_map
 
 
@@ -75,7 +76,7 @@ def primitive(forward: Callable[..., Any], *rules: Rule | None, name: str | None
         if any(isinstance(value, Operand) for value in leaves(static)):
             raise TypeError(f"keyword arguments of primitive {title} are static; pass Tensors by position")
         if (arity := len(operands)) not in ops:
-            ops[arity] = Primitive(title, guarded_forward, [*map(guarded_rule, range(arity))], custom=True)
+            ops[arity] = define(title, guarded_forward, *map(guarded_rule, range(arity)), custom=True)
         result = ops[arity].apply(
             [x if type(x) in NUMBERS else as_operand(x) for x in operands], tree_map(_disposable, static)
         )

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays.complex import check_real
-from ..arrays.graph import Node
-from ..arrays.handle import node_of
 from ..arrays.inputs import snapshot
 from ..arrays.tensor import Tensor, wrap
+from ..engine.graph import Node
+from ..engine.primitive import node_of
 from .pullback import Pullback, call_with, publish, variable
 from .tree import leaves, leaves_like, rebuild, tree_map
 

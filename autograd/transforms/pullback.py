@@ -1,7 +1,7 @@
 """The backward pass from chosen outputs to chosen variables, which is all that the transforms need."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from traceback import walk_tb
 from typing import Any, TypeVar
@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..arrays.caller import cure_for_library
-from ..arrays.complex import conjugated
-from ..arrays.dispatch import LostGradient, Value
-from ..arrays.graph import Node, Pull, ancestry, sweep
-from ..arrays.handle import node_of
+from ..arrays.dispatch import LostGradient
+from ..arrays.history import IDENTITY, LOST, altered, ancestry, copy_of, operands_of
+from ..arrays.hooks import engine_pull, using
 from ..arrays.inputs import as_operand, check_dtype, snapshot, unshared
-from ..arrays.masks import altered, engine_pull, summed
-from ..arrays.mode import current, using
-from ..arrays.parts import IDENTITY, Part, Piece
-from ..arrays.primitive import LOST
-from ..arrays.tensor import Tensor, conformed, copy_of, tensor_on, wrap
+from ..arrays.parts import Part, Piece, summed
+from ..arrays.tensor import Tensor, conformed, tensor_on, wrap
+from ..engine.broadcasting import Value
+from ..engine.graph import Node, Pull, Shares, conjugated, sweep
+from ..engine.modes import current
+from ..engine.primitive import node_of
 
 R = TypeVar("R")
 
@@ -62,13 +62,8 @@ def call_with(variables: Sequence[Node], call: Callable[[], R]) -> R:
         raise
     finally:
         for node in variables:
-            if not node.edges:
+            if not node.parents:
                 node.op, node.needs_grad = None, False
-
-
-def operands_of(node: Node) -> Sequence[Value]:
-    """A Node's values, without what its op has prepared from them."""
-    return node.values[: len(node.op.rules)] if node.op and node.op.prepare else node.values
 
 
 def as_it_was(node: Node, value: Value) -> Tensor:
@@ -81,7 +76,7 @@ def lifted(node: Node, linked: bool) -> Node:
     assert node.op is not None
     values: list[Any] = [wrap(x) if type(x) is np.ndarray and x.dtype.kind in "fc" else x for x in node.values]
     if linked:
-        for i, parent in node.edges:
+        for i, parent in node.parents.items():
             values[i] = as_it_was(parent, node.values[i])
         if node.op.prepare is not None:
             count = len(operands_of(node))
@@ -97,7 +92,7 @@ class Pullback:
         self.variables, self.outputs = variables, outputs
         self.since = min([node.order for node in variables], default=0)
         self.ancestors = ancestry([*outputs, *extra], self.since)
-        ends = [x for x in self.ancestors if x.needs_grad and (not x.edges or x.order < self.since)]
+        ends = [x for x in self.ancestors if x.needs_grad and (not x.parents or x.order < self.since)]
         self.links = True  # whether a recorded pass can be differentiated by the values too, and not only by the seeds
         self.leads_elsewhere = bool(ends)
         # Whether the outputs, or the `extra` ones, depend on a Tensor that needs a gradient further out.
@@ -108,7 +103,7 @@ class Pullback:
         """The variables, and the ancestors that depend on them."""
         found = set(self.variables)
         for node in self.ancestors:
-            if node.order >= self.since and any(parent in found for _, parent in node.edges):
+            if node.order >= self.since and any(parent in found for parent in node.parents.values()):
                 found.add(node)
         return found
 
@@ -123,13 +118,13 @@ class Pullback:
         if not (record or self.leads_elsewhere):
             return pull
 
-        def within(node: Node, g: Value) -> Iterable[tuple[Node, Value]]:
-            if not (edges := [edge for edge in node.edges if edge[1] in self.between]):
-                end = altered(node, node.out, (), ())
+        def within(node: Node, g: Value) -> Shares:
+            if not (parents := {i: parent for i, parent in node.parents.items() if parent in self.between}):
+                end = altered(node, node.out, (), {})
                 end.op = None  # it passes nothing on, and the hooks see its gradient all the same
                 return pull(end, g)
             node = lifted(node, self.links) if record else node
-            return pull(altered(node, node.out, node.values, edges), g)
+            return pull(altered(node, node.out, node.values, parents), g)
 
         return within
 
@@ -148,7 +143,7 @@ class Pullback:
             if masks and masks[k] is not None:
                 g = Part(output.out, Piece(g, live=masks[k]))
             starts[output] = starts[output] + g if output in starts else g
-        return sweep(starts, self._pull(record), self.since)
+        return sweep(starts, self._pull(record))
 
     def __call__(self, seeds: Sequence[Any], record: bool, masks: Sequence[Value | None] = ()) -> list[Any]:
         found: dict[Node, Any] = dict.fromkeys(self.variables)

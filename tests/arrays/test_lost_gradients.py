@@ -76,7 +76,7 @@ def test_adding_up_compiled_losses_builds_no_graph():
     w = nn.Parameter(3.0)
     step = jit(lambda: w * w, "numpy")
     total = sum(step() for _ in range(5))
-    assert float(total) == 45 and not total.node.edges
+    assert float(total) == 45 and not total.node.parents
 
 
 @pytest.mark.parametrize("order", [1, -1])

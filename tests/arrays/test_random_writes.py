@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from test_properties import difference
 
 from autograd import Tensor, explain, grad, jit, jvp, no_grad, value_and_grad
-from autograd.arrays import log
+from autograd.arrays.places import is_small
 from autograd.transforms.tree import leaves
 
 
@@ -109,13 +109,12 @@ def weighted(f):
     return lambda *args: sum(np.sum(np.sin(np.arange(1.0, y.size + 1)).reshape(y.shape) * y) for y in f(*args))
 
 
-@pytest.fixture(params=["folded", "logged"])
+@pytest.fixture(params=["copied", "drafted", "half"])
 def policy(request, monkeypatch):
-    """On arrays this small a read folds the log, unless it is told that folding is dear."""
-    if request.param == "logged":
-        monkeypatch.setattr(log, "_SHARE", 0)
-        monkeypatch.setattr(log, "_OP_COST", 0)
-        monkeypatch.setattr(log, "_HELD", 99)
+    """Arrays this small are copied at each write, unless we say that a part of one is worth handling apart."""
+    rules = {"drafted": lambda part, whole: whole > 1, "half": lambda part, whole: 2 * (part % 64) < whole}
+    if request.param in rules:
+        monkeypatch.setattr(is_small, "__code__", rules[request.param].__code__)
 
 
 @settings(max_examples=settings.default.max_examples * 3)

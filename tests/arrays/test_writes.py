@@ -7,7 +7,7 @@ from samples import SAMPLES
 
 import nn
 from autograd import Tensor, TraceError, explain, grad, gradcheck, hessian, jit, no_grad, value_and_grad
-from autograd.arrays.graph import ancestry
+from autograd.arrays.history import ancestry
 from autograd.transforms.tree import leaves
 
 X = np.array([1.0, 2.0])

@@ -142,7 +142,7 @@ class TestJacobians:
         assert_allclose(jacobian(lambda x: x**2 if x[0] > 0 else x)(np.arange(1.0, 9)), np.diag(np.arange(2.0, 18, 2)))
 
     def test_in_chunks(self, monkeypatch):
-        monkeypatch.setattr("autograd.compiler.jit.jacobians._CHUNK_BYTES", 3000)
+        monkeypatch.setattr("autograd.compiler.jit.vmap._CHUNK_BYTES", 3000)
         x = np.linspace(0, 1, 20)
         assert_allclose(hessian(lambda x: np.sin(x).sum() + x.sum() ** 2)(x), 2 - np.diag(np.sin(x)))
 

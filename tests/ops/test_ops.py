@@ -10,10 +10,9 @@ from samples import SAMPLES
 
 from autograd import GradcheckError, Tensor, TraceError, explain, grad, gradcheck, jit, value_and_grad
 from autograd.arrays.dispatch import FUNCTIONS
-from autograd.arrays.graph import ancestry
-from autograd.arrays.handle import node_of
+from autograd.arrays.history import ancestry
 from autograd.arrays.parts import Part
-from autograd.arrays.primitive import Primitive
+from autograd.engine.primitive import Primitive, node_of
 from autograd.transforms.tree import leaves
 
 # Every op with a rule of ours, but for those that only stand for a graph. Tests of copies and of jit see to them.
@@ -21,7 +20,7 @@ PRIMITIVES = {
     op.name: op
     for op in gc.get_objects()
     if issubclass(type(op), Primitive)
-    and not op.custom
+    and not op.facts.custom
     and op.name not in ("lost graph", "outside", "deep copy", "edited")
     if (rule := next(filter(None, op.rules), op.forward)) and "test" not in str(getattr(rule, "__module__", ""))
     if op.name not in ("item", "expect", "float", "scan", "unknown", "slopeless")
@@ -191,13 +190,15 @@ def usage():
                 f = sample.f if order == 1 else grad(weighted(sample.f), floats(args))
                 for node in ancestry(node_of(y) for y in leaves(f(*tensors(args))) if isinstance(y, Tensor)):
                     op = node.op
-                    for position, _ in node.edges:
+                    for position in node.parents:
                         called.add(op)
                         users.setdefault((op.name, 0 if op.variadic else position), []).append((sample, order))
     return users, called
 
 
-RULES = [(name, k) for name, op in PRIMITIVES.items() for k, rule in enumerate(op.rules) if rule and op.stands_alone]
+RULES = [
+    (name, k) for name, op in PRIMITIVES.items() for k, rule in enumerate(op.rules) if rule and op.facts.stands_alone
+]
 
 
 def test_every_op_has_a_sample(usage):
@@ -209,7 +210,8 @@ def test_every_op_has_a_sample(usage):
 
 def spoiled(result):
     if isinstance(result, Part):
-        return Part(result.operand, *(piece._replace(gradient=spoiled(piece.gradient)) for piece in result.pieces))
+        result.pieces = [piece._replace(gradient=spoiled(piece.gradient)) for piece in result.pieces]
+        return result
     if isinstance(result, (list, tuple)):
         return [spoiled(x) for x in result]
     return result if result is None or result.dtype == bool else result * 1.01

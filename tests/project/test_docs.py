@@ -12,7 +12,7 @@ import pytest
 import autograd
 import nn
 from autograd import extend
-from autograd.arrays import graph
+from autograd.engine import graph
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

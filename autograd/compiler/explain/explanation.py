@@ -9,13 +9,14 @@ import numpy as np
 
 from ...arrays.caller import argument_names
 from ...arrays.complex import check_real
-from ...arrays.dispatch import Value
-from ...arrays.graph import Node, ancestry, sweep
+from ...arrays.history import ancestry
+from ...arrays.hooks import engine_pull, using
 from ...arrays.inputs import as_operand
-from ...arrays.masks import engine_pull, summed
-from ...arrays.mode import using
+from ...arrays.parts import summed
 from ...arrays.registry import HELPERS
 from ...arrays.tensor import Tensor
+from ...engine.broadcasting import Value
+from ...engine.graph import Node, sweep
 from ...transforms.derivatives import as_output
 from ...transforms.pullback import variable
 from ...transforms.tree import leaves, paths, rebuild, tree_map
@@ -73,14 +74,14 @@ class Explanation(Writer):
         nodes = [node for node in ancestry([root]) if not isinstance(node.out, tuple)]  # a scan's results follow it
         self.name_inputs()
         self.trace.name_results(nodes)
-        owners, found = self.trace.owners(nodes), {}
+        owners, targets, found = self.trace.owners(nodes), [*variables, *self.parameters], {}
         for node, g in sweep({root: np.ones(root.out.shape, root.out.dtype)}, engine_pull()):
-            if not isinstance(node.out, tuple):
+            named = self.trace.var_of(node.out) if node in owners else None
+            if (named and named.name) or not node.parents:
                 found[node] = var = self.trace.var(summed(g))
-                if node in owners and var.op and var not in self.forward and (named := self.trace.var(node.out)).name:
+                if named and named.name and var.op and var not in self.forward:
                     var.name = "d"  # which `name` completes
                     self.derivative_by.setdefault(var, named)
-        targets = [*variables, *self.parameters]
         return self.trace.var(root.out), [
             found.get(x) or self.trace.var(np.zeros(x.out.shape, x.out.dtype)) for x in targets
         ]

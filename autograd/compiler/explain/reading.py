@@ -9,11 +9,14 @@ from types import FrameType
 import numpy as np
 
 from ...arrays.caller import OUR_PACKAGES, argument_names, package_of
-from ...arrays.dispatch import FUNCTIONS, Value
-from ...arrays.graph import Node, Static
-from ...arrays.mode import using
-from ...arrays.primitive import Primitive
+from ...arrays.dispatch import FUNCTIONS
+from ...arrays.hooks import using
+from ...arrays.registry import define
 from ...arrays.tensor import Tensor
+from ...engine.broadcasting import Value
+from ...engine.graph import Node, Static
+from ...engine.primitive import Primitive
+from ..jit.bodies import scan
 from ..tracing.doubles import OuterTrace
 from ..tracing.program import Var, prune
 from ..tracing.source import Writer, literal
@@ -29,7 +32,7 @@ def symbol(name: str | None) -> str | None:
 
 class ReadingTrace(OuterTrace):
     def __init__(self, writer: Writer) -> None:
-        super().__init__(inline_custom=True)
+        super().__init__(scan, inline_custom=True)
         self.writer = writer
         self.caller: FrameType | None = None  # of the user's function, while that runs
         self.names: dict[Var, tuple[int, str]] = {}  # each with the depth of the function that gave it
@@ -39,9 +42,9 @@ class ReadingTrace(OuterTrace):
 
     def forward(self, op: Primitive, values: Sequence[Value], static: Static) -> Value:
         self._learn_names()
-        is_fused = op.source is None and op.prepare is None and not (op.custom or op.variadic)
+        is_fused = op.facts.source is None and op.prepare is None and not (op.facts.custom or op.variadic)
         if is_fused and Traced in map(type, values) and (name := self._helper(op, values, static)):
-            call = Primitive(op.name, partial(op.forward, **static), source=partial(_call, name), kind=op.kind)
+            call = define(op.name, partial(op.forward, **static), source=partial(_call, name), kind=op.facts.kind)
             op, static = self._calls.setdefault(name, call), {}
         result: Value = super().forward(op, values, static)
         return result
@@ -49,12 +52,16 @@ class ReadingTrace(OuterTrace):
     def var(self, value: object) -> Var:
         return self.take(value).variable
 
+    def var_of(self, value: object) -> Var:
+        """A blank one, for an array that nothing has needed between two writes."""
+        return value.variable if type(value) is Traced and value.node.later else self.var(value)
+
     def name_results(self, nodes: list[Node]) -> None:
         """A result takes its Tensor's name, else the user's variable's, else its op's."""
         for var, (_, name) in self.names.items():
             if var.op is not None or var.name == "parameter":
                 var.name = name
-        results = [(node, var) for node in nodes if node.edges and (var := self.var(node.out)).op is not None]
+        results = [(node, var) for node in nodes if node.parents and (var := self.var_of(node.out)).op is not None]
         for node, var in results:
             var.name = symbol(node.name) or var.name or ("value" if node is nodes[-1] else None)
         for node, var in results:
@@ -70,8 +77,10 @@ class ReadingTrace(OuterTrace):
         """The Nodes whose gradient is all of their variable's. One that is computed twice has it in two parts."""
         firsts = defaultdict(list)
         for node in nodes:
-            var = self.var(node.out)
-            if not any(self.var(node.values[k]) is var for k, _ in node.edges if not isinstance(node.values[k], tuple)):
+            var = self.var_of(node.out)
+            if not any(
+                self.var_of(node.values[k]) is var for k in node.parents if not isinstance(node.values[k], tuple)
+            ):
                 firsts[var].append(node)
         return {found[0] for found in firsts.values() if len(found) == 1}
 

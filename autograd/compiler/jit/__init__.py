@@ -9,7 +9,8 @@ from types import MethodType
 from typing import Any, Generic, Literal, ParamSpec, TypeVar
 
 from ...arrays.caller import name_for_pickle
-from ...arrays.mode import current
+from ...arrays.hooks import transforming
+from ...engine.modes import current
 from .. import MISS, native
 
 P = ParamSpec("P")
@@ -42,7 +43,7 @@ class Compiled(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         mode, programs = current(), self._programs
-        if mode.transforming or mode.hook is not None:  # grad, detect_nan or an outer jit must see each op
+        if mode.blocks and (mode.hook or transforming()):  # grad, detect_nan or an outer jit must see each op
             return self._function(*args, **kwargs)
         result: R = programs[0](args, kwargs, mode.recording) if programs else MISS
         return self._search(programs[1:], args, kwargs, mode.recording) if result is MISS else result

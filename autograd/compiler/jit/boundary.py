@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.dispatch import Value
-from ...arrays.graph import Node
-from ...arrays.handle import node_of
-from ...arrays.primitive import LOST
+from ...arrays.history import LOST
+from ...arrays.parts import grad_of
 from ...arrays.tensor import Tensor, lent, tensor_on
 from ...arrays.views import base_of, layout_of
+from ...engine.broadcasting import Value
+from ...engine.graph import Node
+from ...engine.primitive import node_of
 from ..tracing.doubles import OUTSIDE, UNTOUCHED, Double, Input, OuterTrace, kind_of
 from ..tracing.program import Var
 from ..tracing.traced import Traced
@@ -94,7 +95,7 @@ class Boundary:
             self._guard(double, tensor, node)
             writes += self._writes(double, tensor, node, made, double in changed)
         for view, local, first_grad in self.trace.views.values():
-            writes += self._captured_view(view, local.node.grad, first_grad, made)
+            writes += self._captured_view(view, grad_of(local.source.node), first_grad, made)
         if self.passed:  # the trace took them to be different Tensors, and no views of what it wrote to
             ids = f"{{{', '.join(f'id({name})' for name in self.passed.values())}}}"
             reached = {id(x) for tensor in self.state.reached(Tensor) for x in (tensor, base_of(tensor))}
@@ -108,13 +109,13 @@ class Boundary:
 
     def _captured_view(self, view: Tensor, g: Any, first_grad: Traced | None, made: list[str]) -> list[str]:
         name = self.bind(view)
-        self.guards.append(f"{name}.pending is {self.bind(view.pending)}")  # it is no view once it is made a leaf
-        self.guards.append(f"{name}.node.grad is {'None' if first_grad is None else 'not None'}")
+        self.guards.append(f"{name}.source is {self.bind(view.source)}")  # it is no view once it is made a leaf
+        self.guards.append(f"{name}.source.node.grad is {'None' if first_grad is None else 'not None'}")
         if first_grad is not None:
-            self.reads[first_grad.variable] = f"{name}.node.grad"
+            self.reads[first_grad.variable] = f"{self.bind(grad_of)}({name}.source.node)"
         if g is first_grad:
             return []
-        return [f"{name}.node.grad = {None if g is None else _ready(self.output(g), f'{name}_grad', made)}"]
+        return [f"{name}.source.node.grad = {None if g is None else _ready(self.output(g), f'{name}_grad', made)}"]
 
     def _has_changed(self, double: Double) -> bool:
         node = node_of(double.tensor)
@@ -132,7 +133,7 @@ class Boundary:
             bases = f"({', '.join(f'id({target})' for target in targets)},)"
             is_apart = f"id({self.bind(base_of)}({name})) not in {bases}"
             is_own = f"{self.bind(base_of)}({name}) is {name}"
-            self.guards.append(f"({name}.pending is None or {is_own if double in changed else is_apart})")
+            self.guards.append(f"({name}.source is None or {is_own if double in changed else is_apart})")
 
     def _guard(self, double: Double, tensor: str, node: str) -> None:
         first, original = double.first, double.first.original
@@ -142,7 +143,7 @@ class Boundary:
         if var.weak:  # the cell of a Scalar, about which nothing else can change
             self.guards.append(f"({node} := {tensor}.node)")
             return
-        found = f"({node} := {tensor}.node if {tensor}.pending is None else {self.bind(node_of)}({tensor}))"
+        found = f"({node} := {tensor}.node if {tensor}.source is None else {self.bind(node_of)}({tensor}))"
         if kind is None:
             self.guards.append(f"{found}.op is None and {'' if original.needs_grad else 'not '}{node}.needs_grad")
         else:
@@ -154,7 +155,7 @@ class Boundary:
         if first.first_grad is not UNTOUCHED:
             self.guards.append(f"{node}.grad is {'None' if first.first_grad is None else 'not None'}")
             if first.first_grad is not None:
-                self.reads[first.first_grad.variable] = f"{node}.grad"
+                self.reads[first.first_grad.variable] = f"{self.bind(grad_of)}({node})" if kind else f"{node}.grad"
 
     def _writes(self, double: Double, tensor: str, node: str, made: list[str], has_changed: bool) -> list[str]:
         first, last = double.first, node_of(double.tensor)
@@ -170,7 +171,7 @@ class Boundary:
             if last.needs_grad and last.op is None:  # it was made a leaf
                 writes.append(f"{tensor}.node.op = None")
         if has_changed and "data" not in keeps:
-            writes.append(f"{tensor}.pending = None")
+            writes.append(f"{tensor}.source = None")
         if first.needs_grad != first.original.needs_grad:
             writes.append(f"{node}.needs_grad = {first.needs_grad}")
         if "name" in first.written:

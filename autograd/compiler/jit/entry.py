@@ -56,6 +56,12 @@ def _traced(f: Callable[..., Any], args: Any, kwargs: Any, recording: bool, fixe
     return _traced(f, args, kwargs, recording, fixed | needed) if needed else entry
 
 
+def scan(*loop: Any) -> tuple[list[Any], list[Any]]:
+    from . import bodies  # which most programs never need
+
+    return bodies.scan(*loop)
+
+
 def _bind(scope: dict[str, Any], thing: Any) -> str:
     name = f"o{id(thing):x}"
     scope[name] = thing
@@ -68,7 +74,7 @@ class _Entry:
     def __init__(self, recording: bool, fixed: set[type]) -> None:
         self.namespace: dict[str, Any] = {"MISS": MISS, "np": np}
         bind = partial(_bind, self.namespace)  # a method would make a cycle, which keeps large arrays alive
-        self.trace, self.state = OuterTrace(), State(bind)
+        self.trace, self.state = OuterTrace(scan), State(bind)
         self.guards = ["recording" if recording else "not recording"]
         self.boundary = Boundary(self.trace, self.state, bind, self.guards)
         self.arguments = Arguments(self.boundary, self.state, fixed)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...arrays.caller import show_position, user_position
-from ...arrays.dispatch import Value
-from ...arrays.graph import Node
-from ...arrays.handle import node_of
-from ...arrays.mode import TraceError, no_grad
+from ...arrays.hooks import TraceError, no_grad
 from ...arrays.operand import Operand
+from ...arrays.parts import grad_of
 from ...arrays.tensor import Tensor, lent
-from ...arrays.views import View, base_of, derive
-from ...ops.shape import RESHAPE
+from ...arrays.views import RESHAPE, View, base_of, derive, view_of
+from ...engine.broadcasting import Value
+from ...engine.graph import Node
+from ...engine.primitive import node_of
 from ...transforms.tree import leaves, rebuild, tree_map
 from ..tracing.traced import Traced
 from .boundary import Boundary, made_tensor, overlaps
@@ -65,7 +65,7 @@ class Results:
         return f"({name} := {make()})"
 
     def _operand(self, x: Tensor | Traced) -> str:
-        view = x.pending if isinstance(x.pending, View) and id(x) not in self._names else None
+        view = None if id(x) in self._names else view_of(x)
         if view and (id(view.base) in self._names or id(view.base) in self._shared):
             expression = self._view(view)
         elif isinstance(x, Tensor):
@@ -73,13 +73,14 @@ class Results:
             return self._once(x, lambda: self._tensor(node))
         else:
             return self._once(x, lambda: self._array(x))
-        if isinstance(x, Tensor) and (x.node.grad is not None or x.node.name is not None):
-            return f"{self.bind(_marked)}({expression}, {self._marks(x.node)})"
+        if isinstance(x, Tensor) and (view.node.grad is not None or view.node.name is not None):
+            return f"{self.bind(_marked)}({expression}, {self._marks(view.node)})"
         return expression
 
     def _view(self, view: View) -> str:
         expression, again = self._any(view.base), self.bind(no_grad()(derive) if view.detached else derive)
-        for op, operands, static, _ in view.step.chain():
+        for step in view.chain():
+            op, operands, static = step.op, step.operands, step.static
             self.trace.depends_on_layout |= op is RESHAPE
             arguments = ", ".join([self.bind(op), expression, *map(self.boundary.output, operands)])
             expression = f"{again}({arguments}, read_only={view.read_only}, **{self.bind(static)})"
@@ -94,7 +95,7 @@ class Results:
 
     def _marks(self, node: Node) -> str:
         """Its gradient and its name."""
-        g = None if node.grad is None else self.trace.take(node.grad)
+        g = None if node.grad is None else self.trace.take(grad_of(node))
         is_fixed = g is None or (g.variable.value is not None and not g.ndim)  # as a loss's own is, which is 1
         grad = self.bind(g if g is None else g.example) if is_fixed else self.boundary.output(g)
         return f"{grad}, {self.bind(node.name)}"

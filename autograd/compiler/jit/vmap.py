@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.hooks import TraceError, is_watched, tracing
 from ...arrays.inputs import as_operand
-from ...arrays.mode import current
 from ...transforms.tree import leaves, rebuild, tree_map
 from ..tracing.batching import Rows
 from ..tracing.inner import InnerTrace
-from ..tracing.recording import Example, Recording, RowFails
+from ..tracing.recording import Example, RowFails
+from .bodies import record
+
+_CHUNK_BYTES = 2**26  # of all that is computed for one batch of a Jacobian's rows
 
 
 def map_rows(f: Callable[..., Any], args: Sequence[Any], axes: Sequence[int | None], kwargs: dict[str, Any]) -> Any:
@@ -30,7 +33,7 @@ def map_rows(f: Callable[..., Any], args: Sequence[Any], axes: Sequence[int | No
         shapes.append(tree_map(lambda y: y is None, result))
         return [y for y in leaves(result) if y is not None]
 
-    if count and current().is_watched():  # by detect_nan, which judges whole rules
+    if count and is_watched():  # by detect_nan, which judges whole rules
         columns = zip(*(flat(*(x[i].copy() for x in batches)) for i in range(count)), strict=True)
         return tree_map(lambda is_none: None if is_none else np.stack(next(columns)), shapes[0])
     examples = [Example.of(x) for x in batches]
@@ -39,13 +42,28 @@ def map_rows(f: Callable[..., Any], args: Sequence[Any], axes: Sequence[int | No
         kwargs,
         [x for k, tree in enumerate(args) if k not in mapped for x in leaves(tree) if not hasattr(x, "shape")],
     )
-    recording = Recording(flat, [example.row(0) for example in examples], "vmap", users)
+    recording = record(flat, [example.row(0) for example in examples], "vmap", users)
     try:
         results = iter(recording([*(Rows(x, count) for x in batches), *map(Rows, recording.free)]))
     except RowFails as failure:  # on that row the function raises its own error
-        Recording(flat, [example.row(failure.args[1]) for example in examples], "vmap")
+        record(flat, [example.row(failure.args[1]) for example in examples], "vmap")
         raise
     return tree_map(lambda is_none: None if is_none else next(results).stacked(count).copy(), shapes[0])
+
+
+def map_chunks(f: Callable[[Any], list[Any]], rows: Callable[[int, int], Any], count: int) -> list[list[Any]] | None:
+    """`f`'s stacked results for each batch `rows(start, length)`; or None if a user's rule needs real values."""
+    first = rows(0, 1)[0]
+    try:
+        recording = record(f, [Example(first, False, False)], "take this Jacobian")
+    except (TraceError, TypeError):
+        return None
+    per_row = 8 * (first.size + sum(var.size for var in recording.trace.body if not var.is_view))
+    chunks, length = [], max(_CHUNK_BYTES // per_row, 1)
+    for start in range(0, count, length):
+        batch = rows(start, length)
+        chunks.append([y.stacked(len(batch)) for y in recording([Rows(batch, len(batch)), *map(Rows, recording.free)])])
+    return chunks
 
 
 def _rows_first(x: Any, axis: Any, position: int) -> Any:
@@ -60,7 +78,7 @@ def _rows_first(x: Any, axis: Any, position: int) -> Any:
 
 def _shared(x: Any) -> Any:
     """An array that all rows share gets a stand-in too, so that a row can index it."""
-    trace = current().trace
+    trace = tracing()
     if type(x) is not np.ndarray or x.dtype.kind not in "fciub" or not isinstance(trace, InnerTrace):
         return x
     stand_in = trace.take(x)

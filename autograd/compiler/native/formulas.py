@@ -146,7 +146,7 @@ def ufunc_formula(ufunc: np.ufunc, *given: Any) -> Formula | None:
     if len(set(dtypes)) > 1 or dtypes[0] not in DTYPES or (ufunc, dtypes[0].kind) not in _WRITERS:
         return None
     write, cost = _WRITERS[ufunc, dtypes[0].kind]
-    return Formula(FUNCTIONS[ufunc].source, write, dtypes, cost)
+    return Formula(FUNCTIONS[ufunc].facts.source, write, dtypes, cost)
 
 
 def _power(dtype: DType, exponent: float, of_array: bool) -> Formula | None:

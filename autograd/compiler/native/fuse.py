@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...arrays.dispatch import Shape
-from ...arrays.primitive import Primitive
-from ...ops.products import MATMUL
-from ...ops.reduce import ALL, ANY, MAX, MIN, SUM
+from ...engine.broadcasting import Shape
+from ...engine.primitive import Primitive
+from ...engine.rules import MATMUL, SUM
+from ...ops.reduce import ALL, ANY, MAX, MIN
 from ..tracing.program import EXPECT, ITEM, SCAN, Program, Var
 from .formulas import Formula, formula, has_elements
 from .kernel import Body, Kernel

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from ...arrays.dispatch import Shape
+from ...engine.broadcasting import Shape
 from .formulas import CHECK, Formula
 from .ir import INDEX, POINTER, DType, Function, Value
 from .layout import Place

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.dispatch import Shape
 from ...arrays.parts import INDEX
+from ...engine.broadcasting import Shape
 from ...ops.shape import BROADCAST
 from ..tracing.program import Var
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.dispatch import Shape
+from ...engine.broadcasting import Shape
 from ..tracing.program import Var
 from . import machine
 from .formulas import maximum, minimum

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...arrays.indexing import ARRAY, pieces_of
 from ...arrays.parts import INDEX, PUT, SCATTER
+from ...arrays.views import RESHAPE
 from ...ops.joining import CONCATENATE
-from ...ops.shape import RESHAPE
 from ..tracing.program import Var
 from . import ir
 from .formulas import has_elements, ufunc_formula

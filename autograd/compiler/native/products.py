@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays.dispatch import Shape
 from ...arrays.inputs import FLOATS
-from ...ops.products import MATMUL
+from ...engine.broadcasting import Shape
+from ...engine.rules import MATMUL
 from ..tracing.program import Var
 from . import machine
 from .formulas import has_elements

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.products import MATMUL
+from ...engine.rules import MATMUL
 from ..tracing import source
 from ..tracing.program import EXPECT, SCAN, Program, Var
 from . import driver, machine, scans

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.dispatch import Shape
-from ...arrays.graph import Static
-from ...arrays.indexing import ARRAY, Index, Template, pieces_of
-from ...arrays.parts import IDENTITY, INDEX, PUT, SCATTER, pick, scatter, written
-from ...arrays.primitive import Primitive
+from ...arrays.history import IDENTITY
+from ...arrays.indexing import ARRAY, Index, Template, fill, pieces_of
+from ...arrays.parts import INDEX, PUT, SCATTER, scatter, written
+from ...arrays.views import RESHAPE, TRANSPOSE, derive
+from ...engine.broadcasting import Shape
+from ...engine.graph import Static
+from ...engine.primitive import Primitive
+from ...engine.rules import MATMUL
 from ...ops.index import DIAGONAL
 from ...ops.lengths import LENGTH
-from ...ops.products import MATMUL
-from ...ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE
+from ...ops.shape import BROADCAST, CAST
 from .program import ITEM
 
 
@@ -51,14 +53,15 @@ def apply_to_rows(op: Primitive, operands: Sequence[Rows], static: Static, shape
     if op is ITEM:
         return Rows(operands[0].value[static["k"]], count)
     if count is None:
-        return Rows(op.apply([x.value for x in operands], static))
+        values = [x.value for x in operands]
+        return Rows(derive(op, *values, **static) if op in (INDEX, RESHAPE, TRANSPOSE) else op.apply(values, static))
     result = None
     if op in BATCHERS:
         result = BATCHERS[op](count, shape, *operands, **static)
-    elif op.kind in ("elementwise", "matrices") or op in (CAST, IDENTITY):
+    elif op.facts.kind in ("elementwise", "matrices") or op in (CAST, IDENTITY):
         ndim = max(len(x.shape) for x in operands)
         result = op.apply([x.aligned(ndim) for x in operands], static)
-    elif (op.source is not None or op is LENGTH) and static.get("axis") is not None:
+    elif (op.facts.source is not None or op is LENGTH) and static.get("axis") is not None:
         result = op.apply([x.stacked(count) for x in operands], {**static, "axis": _shifted(static["axis"])})
     return Rows(_row_by_row(op, operands, static, count, shape) if result is None else result, count)
 
@@ -102,7 +105,7 @@ class _Place(NamedTuple):
     destination: Sequence[int] = ()
 
     def read(self, x: Any) -> Any:
-        return self.moved(pick(x, self.at), self.source, self.destination)
+        return self.moved(derive(INDEX, x, *self.at.arrays, template=self.at.template), self.source, self.destination)
 
     def piece(self, values: Any) -> tuple[Index, Any]:
         return self.at, self.moved(values, self.destination, self.source)
@@ -133,6 +136,18 @@ def _place(template: Template, arrays: Sequence[Rows], ndim: int, count: int | N
 def _pieces(count: int, ndim: int, operands: Sequence[Rows], templates: Sequence[Template]) -> list[tuple[Index, Any]]:
     pieces = pieces_of(operands, templates)
     return [_place(template, arrays, ndim, count).piece(values.stacked(count)) for template, values, arrays in pieces]
+
+
+def write_to_rows(x: Rows, *operands: Rows, templates: Sequence[Template]) -> Rows | None:
+    """PUT in place, if `x` has rows wherever the others do."""
+    if x.count is not None:
+        [(at, values)] = _pieces(x.count, len(x.shape), operands, templates)
+    elif all(operand.count is None for operand in operands):
+        at, values = Index(templates[0], [index.value for index in operands[1:]]), operands[0].value
+    else:
+        return None
+    x.value[fill(*at)] = values
+    return x
 
 
 BATCHERS |= {

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, cast
 
-from ...arrays.dispatch import Value
-from ...arrays.graph import Node, now
-from ...arrays.handle import Handle, node_of
-from ...arrays.mode import H, current, using
-from ...arrays.primitive import LOST, Primitive
+from ...arrays.history import LOST
+from ...arrays.hooks import H, tracing, using
+from ...arrays.parts import grad_of
+from ...arrays.registry import define
 from ...arrays.tensor import Tensor, tensor_on
-from ...arrays.views import View
+from ...arrays.views import View, view_of
+from ...engine.broadcasting import Value
+from ...engine.graph import Node, now
+from ...engine.primitive import Handle, Primitive, node_of
 from .program import Var
 from .trace import Trace
 from .traced import Traced
@@ -19,7 +21,7 @@ UNTOUCHED: Any = object()
 
 
 def _computed_outside(*_: object) -> NoReturn:
-    trace = current().trace
+    trace = tracing()
     assert trace is not None
     trace.refuse(
         "backward() reached a Tensor that was computed outside the compiled function",
@@ -27,7 +29,7 @@ def _computed_outside(*_: object) -> NoReturn:
     )
 
 
-OUTSIDE = Primitive("outside", _computed_outside, [_computed_outside], variadic=True)
+OUTSIDE = define("outside", _computed_outside, _computed_outside, variadic=True)
 
 
 def kind_of(node: Node) -> Primitive | None:
@@ -37,8 +39,6 @@ def kind_of(node: Node) -> Primitive | None:
 
 class Input(Node):
     """A double's first Node. Its gradient and its name count as inputs of the program only once they are read."""
-
-    __slots__ = ("first_grad", "first_value", "original", "reads_name", "trace", "written")
 
     def __init__(self, original: Node, trace: Trace) -> None:
         self.original, self.trace = original, trace
@@ -55,7 +55,7 @@ class Input(Node):
         if "grad" in self.written:
             return self.written["grad"]
         if self.first_grad is UNTOUCHED:
-            self.first_grad = None if self.original.grad is None else self.trace.input(self.original.grad)
+            self.first_grad = None if self.original.grad is None else self.trace.input(grad_of(self.original))
         return self.first_grad
 
     @grad.setter
@@ -81,16 +81,16 @@ class Double:
 
 
 class OuterTrace(Trace):
-    def __init__(self, inline_custom: bool = False) -> None:
-        super().__init__(inline_custom)
+    def __init__(self, scan: Any, inline_custom: bool = False) -> None:
+        super().__init__(scan, inline_custom)
         self.can_start_again = not inline_custom
         self.doubles: dict[int, Double] = {}
         # Each view from outside, with the same view of its base's double, and the gradient that this starts with.
         self.views: dict[int, tuple[Tensor, Tensor, Any]] = {}
-        self._start = 0
+        self.start = 0
 
     def run(self, call: Callable[[], R]) -> R:
-        self._start = self._start or now()  # not sooner, as reading an argument may give it a new Node
+        self.start = self.start or now()  # not sooner, as reading an argument may give it a new Node
         return super().run(call)
 
     def double(self, tensor: Tensor) -> Double:
@@ -102,9 +102,8 @@ class OuterTrace(Trace):
         local: Any = tensor
         if id(tensor) in self.doubles:
             local = self.doubles[id(tensor)].tensor
-        elif tensor.node.order < self._start and type(tensor.node) is not Input:
-            view = tensor.pending
-            local = self._same_view(local, view) if isinstance(view, View) else self.double(local).tensor
+        elif self.is_outside(tensor) and type(tensor.node) is not Input:
+            local = self._same_view(local, view) if (view := view_of(tensor)) else self.double(local).tensor
         result: H = local
         return result
 
@@ -117,8 +116,7 @@ class OuterTrace(Trace):
 
     def _same_view(self, tensor: Tensor, view: View) -> Tensor:
         if id(tensor) not in self.views:
-            base: Any = view.base
-            local, g = view.of(self.stand_in(base)), tensor.node.grad
+            local, g = view.of(self.stand_in(view.base)), grad_of(view.node)
             node_of(local).grad = first_grad = None if g is None else cast(Value, self.input(g))
             self.views[id(tensor)] = tensor, local, first_grad
         return self.views[id(tensor)][1]

@@ -5,50 +5,48 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.graph import Static, now
-from ...arrays.handle import node_of
-from ...arrays.mode import H, Hook, current
+from ...arrays.hooks import H, Hook, tracing
 from ...arrays.operand import Operand
-from ...arrays.primitive import Primitive
 from ...arrays.tensor import Tensor
+from ...engine.graph import Static
+from ...engine.primitive import Primitive, node_of
 from .program import Var
 from .trace import Trace
-from .traced import Traced
+from .traced import Symbol, Traced
 
 
 class InnerTrace(Trace):
     """Notes only what depends on its own inputs. The rest is computed once, outside, and becomes a further input."""
 
-    def __init__(self, goal: str) -> None:
-        super().__init__()
+    def __init__(self, goal: str, scan: Any = None) -> None:
+        super().__init__(scan)
         self.goal = goal
-        self.start = now()
         self.captured: dict[Var, Traced] = {}  # each further input, with the outer stand-in that it stands for
         self._inputs_for: dict[Var, Var] = {}
         self._from_outside: dict[Tensor, object] = {}  # each with its values when it was first met
 
     def owns(self, value: object) -> bool:
-        return type(value) is Traced and value.settled().owner is self
+        return type(value) is Traced and value.symbol().owner is self
 
     def take(self, value: Any) -> Traced:
         if type(value) is not Traced or self.owns(value):
             return super().take(value)
-        if value.variable not in self._inputs_for:
+        if value.settled().variable not in self._inputs_for:
             variable = self._inputs_for[value.variable] = self.input(value.example).variable
             self.captured[variable] = value.copy("K")
-        return Traced(self, self._inputs_for[value.variable], value.example)
+        return Traced(Symbol(self, self._inputs_for[value.variable], value.example))
 
     def forward(self, op: Primitive, values: Sequence[Any], static: Static) -> Any:
         if not any(map(self.owns, values)):
             return Hook.forward(self, op, values, static)
-        if op.source is not None and any(map(_is_number, values)):  # a compiled loop holds no Python objects
+        if op.facts.source is not None and any(map(_is_number, values)):  # a compiled loop holds no Python objects
             dtype = np.result_type(*[x.example if type(x) is Traced else x for x in values])
             values = [x.astype(dtype) if _is_number(x) else x for x in values]
         return super().forward(op, values, static)
 
     def stand_in(self, tensor: H) -> H:
         local = super().stand_in(tensor)
-        if tensor.node.order < self.start and isinstance(local, Tensor) and local not in self._from_outside:
+        if self.is_outside(tensor) and isinstance(local, Tensor) and local not in self._from_outside:
             self._from_outside[local] = None
             self._from_outside[local] = node_of(local).out
         return local
@@ -61,9 +59,9 @@ class InnerTrace(Trace):
 
     def writing(self, target: Operand) -> None:
         if isinstance(target, Tensor):
-            is_outside = target in self._from_outside or target.node.order < self.start
+            is_outside = target in self._from_outside or self.is_outside(target)
         else:
-            is_outside = type(target) is Traced and target.home not in (self, current().trace)
+            is_outside = type(target) is Traced and target.home not in (self, tracing())
         if is_outside:
             self.refuse(
                 "the function changes something from outside itself, which it would do once and not for each row",

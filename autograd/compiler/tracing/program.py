@@ -6,19 +6,21 @@ from math import prod
 from typing import Any
 
 from ...arrays.complex import IMAG, REAL
-from ...arrays.dispatch import Shape
-from ...arrays.graph import Static
 from ...arrays.indexing import ARRAY
 from ...arrays.parts import INDEX
-from ...arrays.primitive import Primitive
+from ...arrays.registry import define
+from ...arrays.views import RESHAPE, TRANSPOSE
+from ...engine.broadcasting import Shape
+from ...engine.graph import Static
+from ...engine.primitive import Primitive
 from ...ops.index import DIAGONAL
-from ...ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE, WINDOWS
+from ...ops.shape import BROADCAST, CAST, WINDOWS
 
-ITEM = Primitive("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
-EXPECT = Primitive("expect", lambda x, value: None)  # stops the program unless x has the traced value
+ITEM = define("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
+EXPECT = define("expect", lambda x, value: None)  # stops the program unless x has the traced value
 # A loop over the program `body`, whose inputs are `carries` values, a row each of `sliced` arrays, and the rest. Its
 # outputs are the new carries and the ys. The results are the last carries and the stacked ys.
-SCAN = Primitive("scan", lambda *operands, run, **static: run(*operands), source="")
+SCAN = define("scan", lambda *operands, run, **static: run(*operands), source="")
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -39,7 +41,7 @@ class Var:
         stack, seen = [self], {self}
         while stack:
             var = stack.pop()
-            if var.value is None and (var.op is None or var.op.custom or var.dtype is None):
+            if var.value is None and (var.op is None or var.op.facts.custom or var.dtype is None):
                 return True
             stack += set(var.args) - seen
             seen.update(var.args)

@@ -5,16 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays.graph import Node, ancestry
-from ...arrays.handle import node_of, value_of
-from ...arrays.mode import current
-from ...arrays.parts import IDENTITY
-from ...arrays.primitive import LOST, Primitive
+from ...arrays.history import IDENTITY, LOST, ancestry, operands_of
+from ...arrays.hooks import tracing
+from ...arrays.inputs import value_of
+from ...arrays.parts import PUT
+from ...arrays.places import is_small
 from ...arrays.tensor import Tensor, tensor_on, wrap
 from ...arrays.views import layout_of
-from ...transforms.pullback import as_it_was, operands_of
-from ..jit.guards.state import State
-from .batching import Rows, apply_to_rows
+from ...engine.graph import Node
+from ...engine.modes import current
+from ...engine.primitive import node_of
+from ...transforms.pullback import as_it_was
+from .batching import Rows, apply_to_rows, write_to_rows
 from .inner import InnerTrace
 from .program import EXPECT, Program, Var, prune
 from .traced import Traced
@@ -30,7 +32,7 @@ class Example(NamedTuple):
     @staticmethod
     def of(x: Any) -> "Example":
         value: Any = value_of(x)
-        value = layout_of(value.copy("K")) if type(value) is Traced else value
+        value = value.settled().copy("K").example if type(value) is Traced else value
         is_tensor = isinstance(x, Tensor)
         return Example(value, is_tensor, is_tensor and current().recording and node_of(x).needs_grad)
 
@@ -51,10 +53,10 @@ class Recording:
     """
 
     def __init__(
-        self, f: Callable[..., Sequence[Any]], examples: Sequence[Example], goal: str, users: object = None
+        self, f: Callable[..., Sequence[Any]], examples: Sequence[Example], trace: InnerTrace, run: Callable[[Any], Any]
     ) -> None:
-        """`users` is the user's code that `f` calls. It runs once for all rows, so it may not change Python state."""
-        self.trace = trace = InnerTrace(goal)
+        """`run` calls a function in the trace."""
+        self.trace = trace
         inputs: list[Any] = [trace.input(example.value) for example in examples]
         self.arguments = [
             Node(x.copy("K"), IDENTITY if e.is_tracked else None) for x, e in zip(inputs, examples, strict=True)
@@ -72,12 +74,7 @@ class Recording:
             self.is_tensor += [isinstance(y, Tensor) for y in results]
             return [node_of(y) if isinstance(y, Tensor) else Node(value_of(y).copy("K")) for y in results]
 
-        if users is None:
-            self.outputs = trace.run(call)
-        else:
-            state = State(goal=goal)
-            state.walk(users, "f")
-            self.outputs = state.run(trace, call)
+        self.outputs: list[Node] = run(call)
         self.results = [trace.take(node.out).variable for node in self.outputs]
         self._find_graph()
         self.free += trace.captured.values()
@@ -102,14 +99,14 @@ class Recording:
             return value if is_number or type(value) is not Traced else trace.take(value).variable
 
         for node in ancestry(self.outputs, trace.start):
-            is_own = any(map(trace.owns, (node.out, *node.values))) or any(x in inside for _, x in node.edges)
+            is_own = any(map(trace.owns, (node.out, *node.values))) or any(x in inside for x in node.parents.values())
             if is_own and node not in inside:
                 inside.add(node)
-                operands, parents = operands_of(node), dict(node.edges)
+                operands, parents = operands_of(node), node.parents
                 sources = [source(parents[i], x) if i in parents else constant(x) for i, x in enumerate(operands)]
                 if node.op is LOST or any(isinstance(x, Node) for x in sources):
                     reached.add(node)
-                    self.steps.append((node, sources if node.edges else [constant(node.out)]))
+                    self.steps.append((node, sources if node.parents else [constant(node.out)]))
         self.sources = [source(node, node.out) for node in self.outputs]
 
     def program(self) -> Program:
@@ -137,21 +134,42 @@ class Recording:
         def rows(source: Any) -> Rows:
             return known[source] if isinstance(source, Node | Var) else Rows(source)
 
+        owners, last_users = self._sharing()
         for node, sources in self.steps:
-            assert node.op is not None
+            given = [*map(rows, sources)]
+            is_spare = node.op is PUT and isinstance(sources[0], Node) and last_users.get(sources[0]) is node
             if node.op is LOST:
-                known[node] = (x := rows(sources[0]))._replace(value=tensor_on(Node(x.value, LOST)))
+                known[node] = given[0]._replace(value=tensor_on(Node(given[0].value, LOST)))
+            elif is_spare and (x := write_to_rows(*given, **node.static)):
+                known[node] = x
             else:
-                known[node] = _repeat(node.op, [*map(rows, sources)], node)
+                x = _repeat(given, node)
+                may_follow = node in owners or not isinstance(x.value, Tensor)  # else no later write may show in it
+                known[node] = x if may_follow else x._replace(value=tensor_on(node_of(x.value)))
         results = [*map(rows, self.sources)]
         return [
             y._replace(value=wrap(y.value)) if is_tensor and not isinstance(y.value, Tensor) else y
             for y, is_tensor in zip(results, self.is_tensor, strict=True)
         ]
 
+    def _sharing(self) -> tuple[dict[Node, Node], dict[Node, Node | None]]:
+        """For each write and each large view of one, that write; and the last step to need each, which may reuse it."""
+        owners: dict[Node, Node] = {}
+        last_users: dict[Node, Node | None] = {}
+        for node, sources in [*self.steps, (None, self.sources)]:
+            used = [owners[x] for x in sources if isinstance(x, Node) and x in owners]
+            last_users |= dict.fromkeys(used, node)
+            if node and node.op is PUT:
+                owners[node] = node
+            elif used and node and node.op and node.op.facts.views and not is_small(node.out.size, used[0].out.size):
+                owners[node] = used[0]
+        return owners, last_users
 
-def _repeat(op: Primitive, operands: list[Rows], node: Node) -> Rows:
-    if not op.smooth or all(x.count is None for x in operands):
+
+def _repeat(operands: list[Rows], node: Node) -> Rows:
+    op = node.op
+    assert op is not None
+    if not op.facts.smooth or all(x.count is None for x in operands):
         return apply_to_rows(op, operands, node.static, node.out.shape)
 
     def steps(*values: Any) -> list[Any]:
@@ -159,7 +177,7 @@ def _repeat(op: Primitive, operands: list[Rows], node: Node) -> Rows:
         return [op.forward(*values, *prepared, **node.static)]
 
     examples = [Example.of(x.value) if x.count is None else Example.of(x.value).row(0) for x in operands]
-    inside = Recording(steps, examples, "vmap")
+    inside = Recording(steps, examples, trace := InnerTrace("vmap"), trace.run)
     return inside([*operands, *map(Rows, inside.free)])[0]
 
 
@@ -181,7 +199,7 @@ def interpret(program: Program, inputs: Sequence[Rows]) -> list[Rows]:
 
 
 def _expect(holds: Any) -> None:
-    trace = current().trace
+    trace = tracing()
     all_hold: Any = np.all(holds)
     if not (all_hold if trace is None else trace.expect(all_hold)):
         raise RowFails("an input fails a check", int(np.argmin(layout_of(holds))))

@@ -1,4 +1,4 @@
-"""A loop with a carry: the Python loop when eager, and in a trace one op that holds its body."""
+"""`scan` in a trace: one op that holds its body, and whose rule is a `scan` the other way."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,98 +6,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...arrays.complex import conjugated
-from ...arrays.dispatch import Shape, Value
-from ...arrays.handle import node_of
-from ...arrays.inputs import NUMBERS, as_operand
-from ...arrays.mode import current, using
+from ...arrays.hooks import using
+from ...arrays.inputs import NUMBERS
 from ...arrays.registry import define
 from ...arrays.tensor import Tensor, wrap
+from ...engine.broadcasting import Shape, Value
+from ...engine.graph import conjugated
+from ...engine.modes import current
+from ...engine.primitive import node_of
 from ...transforms.derivatives import vjp
-from ...transforms.tree import leaves, leaves_like, paths, tree_map
-from .. import native
+from ...transforms.loops import Body, as_result, loop
 from . import source
 from .batching import LOOPS, Rows
 from .program import ITEM, SCAN, Program, Var
 from .recording import Example, Recording, interpret
 
-Step = Callable[[Any, Any], tuple[Any, Any]]
-
 _INTERPRETED_UP_TO = 20_000  # ops in all; a longer loop gives the trace its example values sooner if it is compiled
 
 
-def loop(
-    f: Step, carry: Any, xs: Any, length: int | None, reverse: bool = False, is_users: bool = False
-) -> tuple[Any, Any]:
-    rows = [as_operand(x) for x in leaves(xs) if x is not None]
-    lengths = {len(x) if x.ndim else None for x in rows} | ({length} - {None})
-    if len(lengths) != 1 or (length := lengths.pop()) is None or length < 0:
-        raise ValueError(
-            "scan needs arrays in xs with one and the same number of rows, or a length, and got the shapes "
-            f"{[x.shape for x in rows]}. Pass a number of steps as length=n, and a list of numbers as an array"
-        )
-    body = _Body(f, carry, xs, f if is_users else None)
-    carries = [x if type(x) in NUMBERS else as_operand(x) for x in leaves(carry) if x is not None]
-    is_eager = current().trace is None and length
-    carries, ys = (_eager if is_eager else _traced)(body, carries, rows, length, reverse)
-    return _filled(carry, carries), _filled(body.ys, ys)
-
-
-def _filled(tree: Any, values: Iterable[Any]) -> Any:
-    remaining = iter(values)
-    return tree_map(lambda x: None if x is None else next(remaining), tree)
-
-
-def _result(x: Any) -> Any:
-    """With no axes it is a scalar, as a row of a vector is."""
-    x = as_operand(x)
-    return x if x.ndim else x[()]
-
-
-class _Body:
-    """The user's function on flat lists. It gets and gives copies, so that it may write into them."""
-
-    def __init__(self, f: Step, carry: Any, xs: Any, users: Step | None) -> None:
-        self.f, self.carry, self.xs, self.users = f, carry, xs, users
-        self.ys: Any = None
-
-    def __call__(self, carries: Sequence[Any], row: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        given = [x if type(x) in NUMBERS else x.copy() for x in (*carries, *row)]
-        result = self.f(_filled(self.carry, given), _filled(self.xs, given[len(carries) :]))
-        if not (isinstance(result, (tuple, list)) and len(result) == 2):
-            raise TypeError("scan's function must return a pair, (carry, y); write `return carry, None` for no y")
-        self.ys = tree_map(lambda y: None if y is None else True, result[1])
-        parts = zip(
-            leaves_like(self.carry, result[0], "in the pair (carry, y) that scan gets, the new carry"),
-            leaves(self.carry),
-            paths(self.carry, "carry"),
-            strict=True,
-        )
-        named = [(_result(new), name) for new, old, name in parts if old is not None]
-        for (new, name), old in zip(named, carries, strict=True):
-            dtype = np.result_type(old, new.dtype) if type(old) in NUMBERS else old.dtype
-            if new.shape != np.shape(old) or new.dtype != dtype:
-                raise TypeError(
-                    f"scan needs a carry that keeps its shape and dtype, and {name} went from {np.result_type(old)} "
-                    f"{np.shape(old)} to {new.dtype} {new.shape}. Start it with the shape and dtype that it ends in"
-                )
-        return [new for new, _ in named], [_result(y).copy() for y in leaves(result[1]) if y is not None]
-
-
-def _eager(body: _Body, carries: list[Any], rows: list[Any], length: int, reverse: bool) -> tuple[list[Any], list[Any]]:
-    steps = []
-    for i in reversed(range(length)) if reverse else range(length):
-        carries, ys = body(carries, [x[i] for x in rows])
-        steps.append(ys)
-    # A Python number in the first carry may have made the first y wider than the others.
-    columns = zip(*(steps[::-1] if reverse else steps), strict=True)
-    stacks = [np.stack(column).astype(last.dtype, copy=False) for column, last in zip(columns, ys, strict=True)]
-    return [x.copy() for x in carries], stacks
-
-
-def _traced(
-    body: _Body, carries: list[Any], rows: list[Any], length: int, reverse: bool
+def traced_scan(
+    record: Callable[..., Recording], native: Any, body: Body, carries: list[Any], rows: list[Any], *order: Any
 ) -> tuple[list[Any], list[Any]]:
+    """`record` traces a function on Examples. `native` is that back end, for the example values of a long loop."""
+    length, reverse = order
     count, row = len(carries), [Example.of(x).row(-reverse) for x in rows]
 
     def flat(*args: Any) -> list[Any]:
@@ -105,11 +36,11 @@ def _traced(
         return new + ys
 
     if any(type(x) in NUMBERS for x in carries):  # each takes the dtype that a step gives it
-        results = Recording(lambda *row: flat(*carries, *row), row, "scan", body.users).results
+        results = record(lambda *row: flat(*carries, *row), row).results
         carries = [y.dtype.type(x) if type(x) in NUMBERS else x for x, y in zip(carries, results, strict=False)]
-    examples = [Example.of(_result(x)) for x in carries]
+    examples = [Example.of(as_result(x)) for x in carries]
     while True:  # a carry may become a Tensor, or come to need a gradient, only in some later step
-        recording = Recording(flat, examples + row, "scan", body.users)
+        recording = record(flat, examples + row)
         grown = [
             Example(e.value, e.is_tensor or is_tensor, e.is_tracked or (node.needs_grad and current().recording))
             for e, is_tensor, node in zip(examples, recording.is_tensor, recording.outputs, strict=False)
@@ -117,7 +48,7 @@ def _traced(
         if [e[1:] for e in grown] == [e[1:] for e in examples]:
             break
         examples = grown
-    scan = _Scan(recording, count, len(rows), length, reverse)
+    scan = _Scan(recording, count, len(rows), length, reverse, native)
     results = scan.results(_LOOP(*carries, *rows, *recording.free, scan=scan))
     return results[:count], results[count:]
 
@@ -139,6 +70,7 @@ class _Scan:
     sliced: int
     length: int
     reverse: bool
+    native: Any
 
     def wanted(self) -> list[int]:
         """The operands that a gradient can reach."""
@@ -169,7 +101,9 @@ class _Scan:
             "length": self.length,
             "reverse": self.reverse,
         }
-        return Several(SCAN.apply([by_input[var] for var in body.inputs], {**static, "run": _runner(static)}))
+        return Several(
+            SCAN.apply([by_input[var] for var in body.inputs], {**static, "run": _runner(static, self.native)})
+        )
 
     def backward(self, g: Several, out: Any, operands: Sequence[Any]) -> Several:
         """A scan the other way, over the body's vjp."""
@@ -214,7 +148,7 @@ def _values(several: Any) -> Any:
     return node_of(several).out if isinstance(several, Tensor) else several
 
 
-def _runner(static: dict[str, Any]) -> Callable[..., tuple[Value, ...]]:
+def _runner(static: dict[str, Any], native: Any) -> Callable[..., tuple[Value, ...]]:
     """Runs the loop on real arrays, for a trace's example values."""
     body, count, length = static["body"], static["carries"], static["length"]
 

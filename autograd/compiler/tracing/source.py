@@ -13,11 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.broadcasting import total
 from ...arrays.dispatch import FUNCTIONS
 from ...arrays.registry import HELPERS
-from ...ops.products import MATMUL
-from ...ops.reduce import SUM
+from ...arrays.sums import total
+from ...engine.rules import MATMUL, SUM
 from .program import EXPECT, SCAN, Program, Var
 
 _LONGEST_INLINED = 60  # characters; a longer expression gets a line and a name of its own
@@ -95,11 +94,11 @@ class Writer:
         assert op is not None
         if op is SCAN:
             return f"{self._loop(**var.static)}({', '.join(args)})"
-        if op.custom:
+        if op.facts.custom:
             return f"{self.bind(_checked(var), op.name)}({', '.join(args)})"
-        if callable(op.source):
-            return op.source(*args, **var.static)
-        return str(op.source).format(*args, **{key: literal(value) for key, value in var.static.items()})
+        if callable(op.facts.source):
+            return op.facts.source(*args, **var.static)
+        return str(op.facts.source).format(*args, **{key: literal(value) for key, value in var.static.items()})
 
     def _loop(self, body: Program, carries: int, sliced: int, length: int, reverse: bool, **_: object) -> str:
         """Define a function that runs a scan, and give its name."""

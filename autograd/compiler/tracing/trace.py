@@ -4,28 +4,32 @@ Being traced is a fact about a value, and needing a gradient is a fact about a T
 may be a `Traced`, and the engine and the rules then work as ever, so the backward pass is traced too.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from ...arrays.caller import show_position, user_position
-from ...arrays.dispatch import FUNCTIONS, Shape, Value
-from ...arrays.graph import Node, Pull, Static
-from ...arrays.indexing import pieces_of
+from ...arrays.dispatch import FUNCTIONS
+from ...arrays.history import altered
+from ...arrays.hooks import TraceError, Tracer, using
+from ...arrays.indexing import Index, pieces_of
 from ...arrays.inputs import NUMBERS, snapshot, unrepeated
-from ...arrays.masks import altered
-from ...arrays.mode import TraceError, Tracer, current, using
 from ...arrays.operand import Operand
 from ...arrays.parts import INDEX, PUT, SCATTER
-from ...arrays.primitive import Primitive
-from ...arrays.views import layout_of
-from ...ops.reduce import SUM
-from ...ops.shape import BROADCAST, CAST, RESHAPE, TRANSPOSE
+from ...arrays.places import is_small
+from ...arrays.views import RESHAPE, TRANSPOSE, layout_of
+from ...engine.broadcasting import Shape, Value
+from ...engine.graph import Node, Shares, Static
+from ...engine.modes import current
+from ...engine.primitive import Primitive
+from ...engine.rules import SUM
+from ...ops.shape import BROADCAST, CAST
 from ...ops.sorting import NONZERO
+from .forwarding import Log, Version
 from .program import EXPECT, ITEM, SCAN, Var
-from .traced import Traced
+from .traced import Symbol, Traced
 
 R = TypeVar("R")
 
@@ -42,8 +46,9 @@ class Trace(Tracer):
 
     goal = "compile"
 
-    def __init__(self, inline_custom: bool = False) -> None:
-        self.inline_custom = inline_custom
+    def __init__(self, scan: Any = None, inline_custom: bool = False) -> None:
+        super().__init__()
+        self.scan, self.inline_custom = scan, inline_custom
         self.inputs: list[Var] = []
         self.body: list[Var] = []
         self.silences_warnings = False  # whether any op ran under np.errstate
@@ -82,17 +87,17 @@ class Trace(Tracer):
 
     def input(self, example: Any) -> Traced:
         self.inputs.append(Var(*_kind_of(example)))
-        return Traced(self, self.inputs[-1], example, self)
+        return Traced(Symbol(self, self.inputs[-1], example), self)
 
     def take(self, value: Any) -> Traced:
         """Any value as a stand-in of this trace."""
         if type(value) is Traced:
-            if value.settled().owner is not self:
+            if value.settled().node.owner is not self:
                 self.refuse("a value from inside vmap or scan was kept and used outside", "Return it instead")
             return value
         if type(value) not in NUMBERS:
             value = snapshot(value)[...] if type(value) is np.ndarray and not value.ndim else snapshot(value)
-        return Traced(self, self._constant(value), value)
+        return Traced(Symbol(self, self._constant(value), value))
 
     def writable(self, array: Value) -> Any:
         return self.take(array)
@@ -126,29 +131,55 @@ class Trace(Tracer):
         self.depends_on_layout |= _memory_of(layout_of(target)) in self._reshaped
         super().writing(target)
 
-    def pull(self, pull: Pull, node: Node, g: Any) -> Iterable[tuple[Node, Value]]:
+    def pull(self, node: Node, g: Any) -> Shares:
         """Rules call methods, such as `g.dot(x)`, which a plain array would not hand over to a stand-in."""
-        if not _ARRAYS.isdisjoint(map(type, (g, node.out, *node.values))):
-            g, out, *values = (self.take(x) if _is_float_array(x) else x for x in (g, node.out, *node.values))
+        if node.op and node.op.facts.kind != "moves" and any(map(_is_float_array, (node.out, *node.values))):
+            out, *values = (self.take(x) if _is_float_array(x) else x for x in (node.out, *node.values))
             node = altered(node, out, values)  # type: ignore[arg-type]
-        return super().pull(pull, node, g)
+        return super().pull(node, self.take(g) if _is_float_array(g) else g)
 
     def forward(self, op: Primitive, values: Sequence[Any], static: Static) -> Any:
-        if op.custom and not self.inline_custom:
+        if op.facts.custom and not self.inline_custom:
             return self._note(op, values, static, partial(_unhooked, op.forward))
         if Traced not in map(type, values):
             return op.forward(*values, **static)
-        if op.source is None:  # made of other ops: step inside
+        if op.facts.source is None:  # made of other ops: step inside
             result = op.forward(*[self.take(x) if type(x) in _ARRAYS else x for x in values], **static)
             return result.copy("K") if type(result) is Traced else result  # which may be an operand, or a view of one
+        if op is PUT and len(static["templates"]) == 1 and Traced not in map(type, values[2:]):
+            return self._write(values[0], values[1], Index(static["templates"][0], values[2:]))
+        if op.facts.views and Traced not in map(type, values[1:]) and self._version(values[0]):
+            return self._read(values[0], op, values[1:], static)
         return self._note(op, values, static, op.forward)
+
+    def _version(self, x: Any) -> Version | None:
+        return x.node.later if type(x) is Traced and x.symbol().owner is self else None
+
+    def _put_off(self, version: Version, layout: Value) -> Traced:
+        return Traced(Symbol(self, Var(layout.shape, layout.dtype), layout, version))
+
+    def _write(self, x: Any, values: Any, at: Index) -> Traced:
+        values, version = self.take(values).copy("K"), self._version(x)
+        if version and not version.steps and version.writes == len(version.log.writes):
+            return self._put_off(version.log.add(at, values), x.example)
+        x = self.take(x).copy("K")
+        log = Log(x, lambda op, *values, **static: self._note(op, values, static, op.forward))
+        return self._put_off(log.add(at, values), np.asarray(x.example))
+
+    def _read(self, x: Traced, op: Primitive, indices: Sequence[Value], static: Static) -> Traced:
+        """A large view waits too, since no more than a row of it may be wanted."""
+        log, writes, whole, steps = x.node.later
+        version = Version(log, writes, Traced(x.node) if whole is None else whole, (*steps, (op, indices, static)))
+        result = self._put_off(version, op.forward(x.example, *indices, **static))
+        is_large = is_small(0, log.firsts[1]) and not is_small(result.size, log.firsts[1])
+        return result if is_large and not indices else result.settled()
 
     def _note(self, op: Primitive, values: Sequence[Any], static: Static, compute: Callable[..., Any]) -> Any:
         args, examples = [], []
         for x in values:
-            if type(x) is not Traced or x.pending is not None or x.owner is not self:
+            if type(x) is not Traced or x.source or x.node.later or x.node.owner is not self:
                 x = self.take(x)
-            if x.variable.weak and op.kind != "elementwise" and op is not CAST and not op.custom:
+            if x.variable.weak and op.facts.kind != "elementwise" and op is not CAST and not op.facts.custom:
                 x = x.astype(x.dtype)
             args.append(x.variable)
             examples.append(x.example)
@@ -157,7 +188,7 @@ class Trace(Tracer):
                 "a boolean mask or np.nonzero gives a shape that depends on values",
                 "Keep the shape, and use np.where(mask, x, 0)",
             )
-        if op.kind != "moves" and np.geterr() != self._error_state:
+        if op.facts.kind != "moves" and np.geterr() != self._error_state:
             self._note_error_state()
         try:
             example = compute(*examples, **static)
@@ -168,8 +199,8 @@ class Trace(Tracer):
             self._reshaped |= {_memory_of(example), _memory_of(examples[0])}
         if isinstance(example, tuple):
             whole = self._add(op, args, static, None)
-            return tuple(Traced(self, self._add(ITEM, [whole], {"k": k}, x), x) for k, x in enumerate(example))
-        traced = Traced(self, self._simplest(op, args, static, example), example)
+            return tuple(Traced(Symbol(self, self._add(ITEM, [whole], {"k": k}, x), x)) for k, x in enumerate(example))
+        traced = Traced(Symbol(self, self._simplest(op, args, static, example), example))
         return self.pin(traced) if traced.variable.weak and type(example) not in (float, complex) else traced
 
     def _note_error_state(self) -> None:
@@ -181,7 +212,7 @@ class Trace(Tracer):
     def _simplest(self, op: Primitive, args: list[Var], static: Static, example: Any) -> Var:
         """A variable for this result: a constant or an operand where that is the same thing."""
         for arg in args:
-            if arg.value is None or op.custom or op is BROADCAST:
+            if arg.value is None or op.facts.custom or op is BROADCAST:
                 break
         else:
             return self._constant(example if type(example) in NUMBERS else snapshot(example))
@@ -191,7 +222,7 @@ class Trace(Tracer):
         return self._add(op, args, static, example)
 
     def _add(self, op: Primitive, args: list[Var], static: Static, example: Any) -> Var:
-        key = object() if op.custom or op is SCAN else (op, *args, repr(static) if static else None)
+        key = object() if op.facts.custom or op is SCAN else (op, *args, repr(static) if static else None)
         var = self._known.get(key)
         if var is None:
             var = self._known[key] = Var(*_kind_of(example), op, tuple(args), static)
@@ -242,7 +273,7 @@ def _passed_through(op: Primitive, args: list[Var], static: Static) -> Sequence[
         return args[:1] if _is_one(args[1]) else ()
     if op in (CAST, RESHAPE, BROADCAST) or (op is SUM and static["keepdims"]):
         return args
-    if op is INDEX and all(item is ... or item == slice(None) for item in static["template"]):
+    if op is INDEX and all(x is ... or (type(x) is slice and (x.step or 1) > 0) for x in static["template"]):
         return args
     if op is TRANSPOSE and args[0].op is op and static["axes"] == (1, 0) == args[0].static["axes"]:
         return args[0].args

@@ -1,17 +1,23 @@
 """The stand-in for an array whose values change from call to call."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...arrays.caller import scipy_caller
-from ...arrays.dispatch import USE_OUR_NUMPY, Value
-from ...arrays.handle import value_of
-from ...arrays.inputs import NUMBERS, as_written
-from ...arrays.mode import current
-from ...arrays.operand import Operand
+from ...arrays.dispatch import USE_OUR_NUMPY
+from ...arrays.hooks import tracing
+from ...arrays.indexing import Index
+from ...arrays.inputs import NUMBERS, as_written, value_of
+from ...arrays.operand import Operand, operators, unary
+from ...arrays.parts import written
 from ...arrays.tensor import Tensor
+from ...engine.broadcasting import Value
+from ...engine.graph import Static
+from ...engine.modes import current
+from ...engine.primitive import Primitive
 from ...ops.shape import CAST
 from .program import Var
 
@@ -25,37 +31,63 @@ class _Unsized(TypeError, AttributeError):
     """`len` expects the one of a scalar, and `hasattr` the other."""
 
 
+class Symbol:
+    """What a stand-in points at, as a Tensor does at a Node: a variable of a trace, and an example of its values."""
+
+    __slots__ = ("later", "out", "owner", "variable")
+    needs_grad, name = False, None
+
+    def __init__(self, owner: "Trace", variable: Var, example: Any, later: Any = None) -> None:
+        self.owner, self.variable, self.out = owner, variable, example
+        self.later = later  # the Version that is yet to make both; so far they have only the right shape and layout
+
+
 class Traced(Operand):
     """Stands in for an ndarray, a NumPy scalar or a Python float, and carries that example value.
 
     The engine treats it as it does an ndarray: it is copied as it enters a graph, and can be viewed and written to.
     """
 
-    __slots__ = ("example", "home", "owner", "variable")
+    __slots__ = ("home", "node", "source")
 
-    def __init__(self, owner: "Trace", var: Var, example: Any, home: object = None) -> None:
-        self.owner, self.variable, self.example = owner, var, example  # out of date while something is pending
-        self.home = home or current().trace  # the innermost trace when it was made, which alone may write to it
-        self.pending = None
+    def __init__(self, node: Symbol, home: object = None) -> None:
+        self.node, self.source = node, None
+        self.home = home or tracing()  # the innermost trace when it was made, which alone may write to it
+
+    def symbol(self) -> Symbol:
+        if self.source:
+            self.source.refresh(self)
+        return self.node
 
     def settled(self) -> "Traced":
-        if self.pending is not None:
-            self.pending.settle(self)
+        """Itself, with its variable and its example up to date."""
+        if (symbol := self.symbol()).later:
+            made, symbol.out = symbol.later.make(symbol.out)
+            symbol.variable, symbol.later = made.variable, None
         return self
 
     if not TYPE_CHECKING:
-        __class__ = property(attrgetter("example.__class__"))  # so that isinstance takes the same branch as without jit
+        __class__ = property(attrgetter("node.out.__class__"))  # so that isinstance takes the branch that it would
+        variable, example = property(attrgetter("node.variable")), property(attrgetter("node.out"))
         shape, dtype, size, ndim = (
-            property(attrgetter(f"variable.{name}")) for name in ("shape", "dtype", "size", "ndim")
+            property(attrgetter(f"node.variable.{name}")) for name in ("shape", "dtype", "size", "ndim")
         )
 
+    __add__, __radd__ = operators(np.add)
+    __sub__, __rsub__ = operators(np.subtract)
+    __mul__, __rmul__ = operators(np.multiply)
+    __truediv__, __rtruediv__ = operators(np.divide)
+    __pow__, __rpow__ = operators(np.power)
+    __matmul__, __rmatmul__ = operators(np.matmul)
+    __neg__ = unary(np.negative)
+
     def copy(self, order: Any = "C") -> "Traced":
-        example = self.settled().example
-        if type(example) is np.ndarray:  # examples are never written to, so only a new layout needs a new one
-            example = (
-                example if order == "K" and example.flags.forc else np.asarray(example, order=order.replace("K", "C"))
-            )
-        return Traced(self.owner, self.variable, example)
+        """Examples are never written to, so only a new layout needs a new one."""
+        example = self.symbol().out
+        if type(example) is not np.ndarray or (order == "K" and example.flags.forc):
+            return Traced(self.node)
+        example = np.asarray(self.settled().example, order=order.replace("K", "C"))
+        return Traced(Symbol(self.node.owner, self.variable, example))
 
     def __copy__(self, memo: object = None) -> "Traced":
         return self.copy("K")
@@ -102,7 +134,7 @@ class Traced(Operand):
         return str(self._concrete("a string"))
 
     def __repr__(self) -> str:
-        return repr(self._concrete("a string")) if current().trace else f"Traced({self.example!r})"
+        return repr(self._concrete("a string")) if tracing() else f"Traced({self.example!r})"
 
     def _concrete(self, what: str) -> Value:
         return self._leave(f"{what} needs a value that varies", _VALUE_CURE)
@@ -111,9 +143,9 @@ class Traced(Operand):
         if (
             self.settled().variable.weak and self.variable.value is None
         ):  # a float argument or setting: compile for this very value
-            self.owner.pin(self)
+            self.node.owner.pin(self)
         elif self.variable.varies():
-            self.owner.refuse(what, cure)
+            self.node.owner.refuse(what, cure)
         value: Value = self.example
         return value
 
@@ -121,14 +153,11 @@ class Traced(Operand):
         value: Value = self.example
         return value
 
-    def _state(self) -> tuple[object, ...]:
-        return self.variable, self.example
+    def _on(self, node: Symbol) -> "Traced":
+        return Traced(node)
 
-    def _frozen(self) -> "Traced":
-        return Traced(self.owner, self.variable, self.example)
-
-    def _blank(self, layout: Value) -> "Traced":
-        return Traced(self.owner, Var(layout.shape, layout.dtype), layout)
+    def _moved(self, node: Symbol, op: Primitive, indices: Sequence[Value], static: Static, records: bool) -> Symbol:
+        return op.apply((Traced(node), *indices), static).node
 
     def _accept(self, value: Any) -> "Traced":
         if isinstance(value := as_written(value, self.dtype), Tensor):
@@ -138,8 +167,10 @@ class Traced(Operand):
                 )
             value = value_of(value)
         value = value.astype(self.dtype)
-        return value if type(value) is Traced else self.owner.take(value)
+        return value if type(value) is Traced else self.node.owner.take(value)
 
-    def _become(self, other: "Traced") -> None:
-        other = other if type(other) is Traced else self.owner.take(other)
-        self.owner, self.variable, self.example = other.owner, other.variable, other.example
+    def _put(self, at: Index, value: Any) -> None:
+        self.node = written(self, [(at, value)]).node  # type: ignore[arg-type,attr-defined]
+
+    def _become(self, node: Symbol) -> None:
+        self.node = node

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.stats
 from scipy import special as sp
 
-from ...arrays.dispatch import Value
 from ...arrays.inputs import as_operand
+from ...engine.broadcasting import Value
 from ...ops.linalg import TRIANGULAR, holds
 from .distribution import Distribution, Formula, Univariate, doubles
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from ...arrays.dispatch import Value
 from ...arrays.inputs import as_operand, holds_operands
+from ...engine.broadcasting import Value
 
 Formula = Callable[..., Value]
 METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ....arrays.caller import package_of, show_position, user_position
-from ....arrays.mode import TraceError, current
+from ....arrays.hooks import TraceError, is_in_a_trace
 from ....arrays.tensor import Tensor
 from . import purity
 from .holders import Route, namespace
@@ -72,7 +72,7 @@ class State:
     def _admit(self, frame: FrameType) -> None:
         """Read the code that is about to run, or trust it, or refuse it."""
         walk, code, module = self._walk, frame.f_code, str(frame.f_globals.get("__name__"))
-        is_traced = current(remember=False).trace is not None  # or else a primitive's forward function is running
+        is_traced = is_in_a_trace()  # or else a primitive's forward function is running
         if id(code) in walk.waiting and (is_traced or "-packages" not in code.co_filename):
             if (id(code), is_traced) not in self._started:
                 self._started.add((id(code), is_traced))

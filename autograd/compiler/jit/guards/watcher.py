@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....arrays.mode import Hook
-from ....arrays.primitive import Primitive
+from ....arrays.hooks import Hook
+from ....engine.primitive import Primitive
 from .purity import home_of, is_unwatched
 
 
@@ -109,7 +109,9 @@ def _hooked(trace: Any) -> Iterator[Callable[[], bool]]:
     forward, pull = trace.forward, trace.pull
 
     def lifted(call: Any, op: Any, static: Any) -> Any:
-        is_simple = isinstance(op, Primitive) and not op.custom and (op.kind or not static)  # as a scan is not
+        is_simple = (
+            isinstance(op, Primitive) and not op.facts.custom and (op.facts.kind or not static)
+        )  # as a scan is not
         if not (is_simple and get() is _hook and _is_built_in(op)):
             return call()
         try:
@@ -121,7 +123,7 @@ def _hooked(trace: Any) -> Iterator[Callable[[], bool]]:
     previous: Any = get()
     try:
         trace.forward = lambda op, values, static: lifted(partial(forward, op, values, static), op, static)
-        trace.pull = lambda how, node, g: lifted(lambda: list(pull(how, node, g)), node.op, node.static)
+        trace.pull = lambda node, g: lifted(partial(pull, node, g), node.op, node.static)
         put(_hook)
         yield lambda: get() is _hook
     finally:

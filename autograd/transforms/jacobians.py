@@ -3,27 +3,40 @@
 import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any
 
 import numpy as np
 
-from ...arrays.complex import COMPLEX
-from ...arrays.dispatch import Value
-from ...arrays.mode import TraceError, current
-from ...arrays.views import layout_of
-from ...transforms.derivatives import Argnums, Call
-from ...transforms.pullback import Pullback, publish
-from ...transforms.tree import rebuild
-from ..tracing.batching import Rows
-from ..tracing.recording import Example, Recording
+from ..arrays.complex import COMPLEX
+from ..arrays.hooks import is_watched, tracing
+from ..arrays.views import layout_of
+from ..engine.broadcasting import Value
+from .derivatives import Argnums, Call, Function, check_function
+from .pullback import Pullback, publish
+from .tree import rebuild
 
 MAX_BYTES = 2**32
-_CHUNK_BYTES = 2**26  # of all that the backward pass makes for one batch of seeds
 _SWEEPS_UP_TO = 4  # rows; so few are done sooner one by one
 
 
-def jacobian_of(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums) -> Any:
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """Make a function that gives all first derivatives of `f`: the output's shape, then the input's."""
+    check_function(f, argnums)
+
+    @wraps(f, updated=())
+    def all_derivatives(*args: Any, **kwargs: Any) -> Any:
+        return _jacobian(f, args, kwargs, argnums)
+
+    return all_derivatives
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """Make a function that gives all second derivatives of `f`: the output's shape, then the input's twice."""
+    return jacobian(jacobian(f, argnums), argnums)
+
+
+def _jacobian(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums) -> Any:
     call = Call(f, args, kwargs, argnums)
     pullback, record = call.pullback, call.pullback.records()
     variables = [node.out for node in pullback.variables]
@@ -58,7 +71,7 @@ def _as_rows(columns: Value, x: Value) -> Value:
 
 def _transposed(pullback: Pullback, record: bool) -> Pullback | None:
     """The forward-mode derivative, unless a user's rule cannot be differentiated by its incoming gradient."""
-    if not any(node.op and node.op.custom for node in pullback.between):
+    if not any(node.op and node.op.facts.custom for node in pullback.between):
         return pullback.transposed(record)
     with suppress(TypeError, ValueError, AttributeError):
         return pullback.transposed(record)
@@ -70,8 +83,8 @@ def _block(pullback: Pullback, k: int, record: bool) -> list[Value]:
 
     Another row's NaN must not get in, which takes masks. They cost as much again, so it tries without them first.
     """
-    trace = current().trace
-    may_retry = not current().is_watched() if trace is None else trace.can_start_again
+    trace = tracing()
+    may_retry = not is_watched() if trace is None else trace.can_start_again
     if pullback.outputs[k].out.size > 1 and not record and may_retry:
         with np.errstate(invalid="ignore"):
             blocks = _rows(pullback, k, record, masked=False)
@@ -95,18 +108,12 @@ def _rows(pullback: Pullback, k: int, record: bool, masked: bool) -> list[Value]
         count = min(count, output.size - start)
         return np.eye(count, output.size, start, output.dtype).reshape(count, *output.shape)
 
-    recording, chunks = None, []
-    if output.size > _SWEEPS_UP_TO and not current().is_watched():
-        with suppress(TraceError, TypeError):  # a user's rule may need real values
-            recording = Recording(row, [Example(basis(0, 1)[0], False, False)], "take this Jacobian")
-    if recording is None:
-        chunks = [[x[None] for x in row(basis(i, 1)[0])] for i in range(output.size)]
-    else:
-        per_row = sum(var.size * 8 for var in recording.trace.body if not var.is_view) + output.size * 8
-        for start in range(0, output.size, count := max(_CHUNK_BYTES // per_row, 1)):
-            seeds = basis(start, count)
-            results = recording([Rows(seeds, len(seeds)), *map(Rows, recording.free)])
-            chunks.append([y.stacked(len(seeds)) for y in results])
+    chunks = None
+    if output.size > _SWEEPS_UP_TO and not is_watched():
+        from ..compiler.jit.vmap import map_chunks
+
+        chunks = map_chunks(row, basis, output.size)
+    chunks = chunks or [[x[None] for x in row(basis(i, 1)[0])] for i in range(output.size)]
     blocks = []
     for j, x in enumerate(node.out for node in pullback.variables):
         pieces = [chunk[j] for chunk in chunks] or [publish(np.zeros(0, x.dtype), record)]

@@ -1,0 +1,21 @@
+"""A quicker sum along one axis of a small matrix, for layers and for compiled NumPy code."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..engine.broadcasting import Shape, Value, sum_over
+
+_ones = lru_cache(maxsize=64)(np.ones)
+
+
+def total(x: Value, axis: int | Shape | None, keepdims: bool = False) -> Value:
+    """`x.sum(axis)`, but quicker on a small matrix, and as exact along every axis as NumPy is along the last."""
+    if type(x) is np.ndarray and x.ndim == 2 and x.dtype.kind in "fc" and x.size <= 2**16:
+        if axis in (0, (0,)) and len(x) <= 128:  # a product with ones takes a third of the time
+            sums = _ones(len(x), x.dtype).dot(x)
+            return sums[None] if keepdims else sums
+        if axis in (-1, 1, (1,)) and x.shape[1] <= 128:
+            sums = x.dot(_ones(x.shape[1], x.dtype))
+            return sums[:, None] if keepdims else sums
+    return sum_over(x, tuple(range(x.ndim)) if axis is None else axis if type(axis) is tuple else (axis,), keepdims)

@@ -1,0 +1,98 @@
+"""The graph of a computation, and backpropagation over it. `g` is always a gradient of the final result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from heapq import heappop, heappush
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .broadcasting import Value, unbroadcast
+
+if TYPE_CHECKING:
+    from .primitive import Primitive
+
+Static: TypeAlias = Mapping[str, Any]  # an op's settings, such as an axis, which have no gradient
+Shares: TypeAlias = list[tuple["Node", Any]]  # what a Node's gradient adds to that of each parent
+Pull: TypeAlias = Callable[["Node", Any], Shares]
+
+now = count(1).__next__  # a clock that ticks once for each Node
+
+
+class Node:
+    """A value, and how it was made. A leaf, such as a weight or a constant, has no op."""
+
+    def __init__(
+        self,
+        out: Value,
+        op: Primitive | None = None,
+        values: Sequence[Value] = (),
+        static: Static = {},
+        parents: Mapping[int, Node] = {},
+        constants: Sequence[tuple[int, Node]] = (),
+    ) -> None:
+        self.out = out  # op.forward(*values, **static)
+        self.op, self.static = op, static
+        self.values = values  # the operands, as the forward pass saw them
+        self.parents = parents  # the Nodes of those that need a gradient, by position
+        self.constants = constants or ()  # and of those that need none, which only pictures use
+        self.needs_grad = op is not None
+        self.order = now()  # later than that of every parent
+        self.grad: Any = None
+        self.name: str | None = None
+
+
+def chain_rule(node: Node, g: Any, fit: Callable[[Value, Value], Value] = unbroadcast) -> Shares:
+    """Each parent's share of the Node's gradient."""
+    if node.op is None:
+        return []
+    if isinstance(g, Lazy):
+        return g.pull(node)
+    rules, arguments, shares = node.op.rules, (g, node.out, *node.values), []
+    every_share = rules[0](*arguments, **node.static) if node.op.variadic else None
+    for i, parent in node.parents.items():
+        share = every_share[i] if every_share else rules[i](*arguments, **node.static)
+        shares.append((parent, fit(share, node.values[i])))
+    return shares
+
+
+def sweep(seeds: Mapping[Node, Any], pull: Pull = chain_rule) -> Iterator[tuple[Node, Any]]:
+    """Each Node with its gradient. The newest goes first, so all that used it have already added their shares."""
+    totals = dict(seeds)
+    waiting = sorted([(-node.order, node) for node in totals])  # a heap, whose smallest item is the newest Node
+    while waiting:
+        node = heappop(waiting)[1]
+        g = totals.pop(node)
+        yield node, g
+        for parent, share in pull(node, g):
+            if parent in totals:
+                totals[parent] = totals[parent] + share
+            else:
+                totals[parent] = share
+                heappush(waiting, (-parent.order, parent))
+
+
+def backpropagate(root: Node, seed: Value, pull: Pull = chain_rule) -> None:
+    """Set `.grad` on the root, to `seed`, and on all that it was made from. A leaf adds to the one that it has."""
+    found = []
+    for node, g in sweep({root: seed}, pull):
+        if node.needs_grad:  # a leaf may have been frozen since it was used
+            g = g.keep(node) if isinstance(g, Lazy) else conjugated(g)
+            found.append((node, g if node.op or node.grad is None else node.grad + g))
+    for node, g in found:  # only now, so that an error on the way leaves no half-summed gradient
+        node.grad = g
+
+
+def conjugated(g: Value) -> Value:
+    """The sweep carries the conjugate of a complex gradient, for which the rules of real numbers hold as they are."""
+    return np.conjugate(g) if g.dtype.kind == "c" else g
+
+
+class Lazy:
+    """A seam: a gradient that is no array yet, such as that of `x[0]`, which is 0 in every other row."""
+
+    __array_ufunc__ = None  # NumPy's sign that `array + lazy` is for the Lazy to add
+    pull: Callable[[Node], Shares]  # in place of the chain rule
+    keep: Callable[[Node], Any]  # gives what the Node is to have as its `.grad`

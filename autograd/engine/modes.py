@@ -1,0 +1,60 @@
+"""The engine's two switches: whether it records, and who is watching. A `with` block sets them, for its own thread."""
+
+from _thread import RLock
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Self
+
+
+class Mode(NamedTuple):
+    recording: bool = True
+    # A seam: None, or what takes over three steps. `forward(op, values, static)` computes an op, `pull(node, g)`
+    # stands for the chain rule, and `stand_in(tensor)` gives the Tensor to read in place of that one.
+    hook: Any = None
+    blocks: tuple["Block", ...] = ()  # those that have set the switches so, outermost first
+
+
+class Block(RLock):  # type: ignore[misc]
+    """It is a lock, and counts while this thread holds it. A lock's `__exit__` is C, so not even Ctrl-C can stop it."""
+
+    is_running: Callable[[], bool] = RLock._is_owned  # type: ignore[attr-defined]
+    change: Callable[[Mode], Mode]
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        return super().__new__(cls)
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        MODE.set(mode_inside([*current().blocks, self]))
+        try:
+            if not self.acquire(blocking=False):
+                raise RuntimeError("another thread is inside this block; write `with no_grad():` in each thread")
+        except KeyboardInterrupt:  # as the lock was taken, and before Python would see to its release
+            self.release()
+            raise
+
+
+class no_grad(Block):  # type: ignore[misc]
+    """Record no graph inside `with no_grad():`."""
+
+    def change(self, mode: Mode) -> Mode:
+        return Mode(False, mode.hook)
+
+
+MODE = ContextVar("mode", default=Mode())
+
+
+def mode_inside(blocks: Iterable[Block]) -> Mode:
+    mode = Mode()
+    for block in blocks:
+        mode = Mode(*block.change(mode)[:2], (*mode.blocks, block))
+    return mode
+
+
+def current() -> Mode:
+    """The switches, as set by the blocks that this thread is still in."""
+    mode = MODE.get()
+    for block in mode.blocks:
+        if not block.is_running():
+            MODE.set(mode := mode_inside([block for block in mode.blocks if block.is_running()]))
+            break
+    return mode

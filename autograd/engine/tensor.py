@@ -1,0 +1,109 @@
+"""Tensor: an array that records the operations done to it."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .broadcasting import Value
+from .graph import Node, backpropagate, chain_rule
+from .modes import current
+from .primitive import Handle, Primitive, node_of
+from .rules import ADD, DIVIDE, MATMUL, MULTIPLY, NEGATIVE, POWER, SUBTRACT, SUM, UFUNCS
+
+
+class Tensor(Handle):
+    """Compute with it, call `backward()` on the result, and step downhill: `w.data = w.data - 0.1 * w.grad`."""
+
+    __slots__ = ()
+
+    def __init__(self, data: ArrayLike, requires_grad: bool = False) -> None:
+        values = self._admit(data)
+        self.node, self.source = Node(values * 1.0 if requires_grad else values), None  # integers become floats
+        self.node.needs_grad = requires_grad
+
+    def backward(self) -> None:
+        """Set `.grad` on every Tensor that this number was made from. Leaves add to the `.grad` they have."""
+        root, hook = node_of(self), current().hook
+        if not root.needs_grad:
+            raise RuntimeError("backward() found no graph. Compute outside no_grad(), from requires_grad=True inputs")
+        if root.out.size != 1:
+            raise ValueError(f"backward() needs a scalar, and the shape is {self.shape}. Reduce it with .sum()")
+        seed = np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)  # its slope by itself
+        backpropagate(root, seed, hook.pull if hook else chain_rule)
+
+    @property
+    def data(self) -> Value:
+        """The values. They are read-only, since graphs may hold them; assign new ones."""
+        return np.broadcast_to(node_of(self).out, self.shape)
+
+    @data.setter
+    def data(self, data: ArrayLike) -> None:
+        if self.node.op:
+            raise RuntimeError("only a leaf can be given new values")
+        self.node.out = np.full(self.shape, data, self.dtype)
+
+    @property
+    def grad(self) -> Any:
+        """The gradient from `backward`, read-only, or None. Set it to None before each pass, or they add up."""
+        return None if self.node.grad is None else np.broadcast_to(self.node.grad, self.shape)
+
+    @grad.setter
+    def grad(self, grad: ArrayLike | None) -> None:
+        self.node.grad = None if grad is None else np.full(self.shape, grad, self.dtype)
+
+    shape, dtype = property(attrgetter("node.out.shape")), property(attrgetter("node.out.dtype"))
+
+    def sum(self, axis: int | None = None, *, keepdims: bool = False, out: None = None) -> Self:
+        axes = range(len(self.shape))
+        return SUM(self, axis=tuple(axes) if axis is None else (axes[axis],), keepdims=keepdims)
+
+    def __add__(self, other: Any) -> Self:
+        return ADD.apply((self, other))
+
+    def __sub__(self, other: Any) -> Self:
+        return SUBTRACT.apply((self, other))
+
+    def __mul__(self, other: Any) -> Self:
+        return MULTIPLY.apply((self, other))
+
+    def __truediv__(self, other: Any) -> Self:
+        return DIVIDE.apply((self, other))
+
+    def __pow__(self, other: Any) -> Self:
+        return POWER.apply((self, other))
+
+    def __matmul__(self, other: Any) -> Self:
+        return MATMUL.apply((self, other))
+
+    def __neg__(self) -> Self:
+        return NEGATIVE.apply((self,))
+
+    # For `2 * t`, Python asks the Tensor on the right.
+    __radd__, __rsub__, __rmul__, __rtruediv__, __rpow__, __rmatmul__ = (
+        lambda self, other, op=op: op.apply((other, self)) for op in (ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MATMUL)
+    )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """NumPy calls this for `np.tanh(t)` and for `array * t`."""
+        return (
+            UFUNCS[ufunc].apply(operands)
+            if ufunc in UFUNCS and method == "__call__" and not options
+            else NotImplemented
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise TypeError("this would turn a Tensor into an ndarray, and lose its gradient. For the values, use t.data")
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.data})"
+
+    def _admit(self, data: Any) -> Any:
+        return np.array(data)[()]
+
+    def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> "Tensor":
+        tensor = object.__new__(Tensor)
+        tensor.node, tensor.source = node, None
+        return tensor
