@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd import Tensor
+from autograd.extend import Random, Scalar
 
 from .optim import Optimizer
 from .snapshot import attributes, cell
@@ -19,12 +20,28 @@ T = TypeVar("T")
 PLAIN = (int, float, str, type(None))
 
 
+def is_record(item: object) -> bool:
+    return isinstance(item, SimpleNamespace) or is_dataclass(type(item))
+
+
+def holds_state(item: object, depth: int = 8) -> bool:
+    """Whether a search of a model could find something here."""
+    if isinstance(item, (Tensor, Holder, Optimizer, Scalar, Random)):
+        return True
+    inside = enumerate(item) if isinstance(item, (set, frozenset)) else members(item)  # `hidden` looks into sets
+    return inside is not None and (
+        not depth or any(holds_state(x, depth - 1) for _, x in inside if type(x) not in PLAIN)
+    )
+
+
 class Holder:
     """The side of a Module that `walk` and an Inventory know."""
 
     # What the constructor made: parameters stay so when frozen, and buffers when they gain a graph.
     _learnt: tuple[tuple[str, Tensor], ...] = ()
     _buffers: frozenset[str] = frozenset()
+
+    __search__ = is_record, holds_state  # tells `jit` what `walk` reads, so that a model's other attributes may change
 
     def _members(self) -> Iterable[tuple[object, object]]:
         raise NotImplementedError
@@ -44,7 +61,7 @@ def members(item: object) -> Iterable[tuple[object, object]] | None:
     """The keys and members of a module or a container; None for anything else."""
     if isinstance(item, Holder):
         return item._members()
-    return attributes(item).items() if isinstance(item, SimpleNamespace) or is_dataclass(type(item)) else entries(item)
+    return attributes(item).items() if is_record(item) else entries(item)
 
 
 def walk(item: object, path: str = "", above: tuple[int, ...] = (), deep: bool = True) -> Iterator[tuple[str, object]]:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from itertools import takewhile
 from reprlib import recursive_repr
 from textwrap import indent
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,6 +48,16 @@ class _DeclaresItsTensors(ABCMeta):
         return module
 
 
+class _NoDevices:
+    """Explains PyTorch's `model.to`. Unlike a property, it leaves the name free for an attribute."""
+
+    def __get__(self, module: object, owner: object = None) -> NoReturn:
+        raise AttributeError(
+            "a model always runs on the CPU, so leave out .to(), .cuda() and .cpu(). "
+            "For another precision, build its layers with dtype=..."
+        )
+
+
 class Module(Holder, metaclass=_DeclaresItsTensors):
     """Base of layers and models. Set Tensors and modules as attributes, and define `forward`.
 
@@ -55,6 +65,9 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
     """
 
     training: bool
+
+    if not TYPE_CHECKING:
+        to = cuda = cpu = _NoDevices()
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         module = super().__new__(cls)
@@ -87,6 +100,10 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
             found |= {name: getattr(self, name) for name, x in vars(base).items() if isinstance(x, (Tensor, Holder))}
         named = [(name, item) for name, item in found.items() if name not in ("_learnt", "_buffers")]
         return [*named, *(entries(self) or ())]  # a subclass may be a list or a dict too
+
+    def modules(self) -> list["Module"]:
+        """This module and all inside it, each once."""
+        return [module for _, module in find(self, Module)]
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """The Parameters, frozen or not, and the other Tensors that need a gradient, with their paths."""

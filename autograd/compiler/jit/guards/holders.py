@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from ....arrays.caller import package_of
+from ....arrays.tensor import Tensor
 from ....transforms.tree import leaves
 from .mentions import Mentions, Name
-from .purity import has_library_base, holds_tensors, home_of, is_engine, is_record, is_users, stays_without_tensors
+from .purity import CONTAINERS, has_library_base, home_of, is_engine, is_framework, is_users
 from .slots import Attribute, Bind, Field, Slot
 
 _SPECIAL_METHODS = {name for name in (*dir(int), *dir(list), "__call__", "__getattr__") if name.startswith("__")}
@@ -36,10 +36,31 @@ def _is_method(member: Any) -> bool:
     return callable(member) or (hasattr(type(member), "__get__") and not inspect.isdatadescriptor(member))
 
 
+def _is_cell(thing: Any) -> bool:
+    """Whether the trace sees to all that it holds."""
+    return (isinstance(thing, Tensor) or is_engine(type(thing).__module__)) and not type(thing).__dictoffset__
+
+
+class Framework(Mentions):
+    """Its code reflects only to search a model, and so is kept apart from the user's.
+
+    A model's class declares what that search reads as `__search__`, a pair of tests: whether it takes an object's
+    attributes for members, and whether it could find anything in a member.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enters = self.finds_in = lambda thing: False  # until a model is met
+
+    def never_finds_in(self, thing: Any) -> bool:
+        if type(thing) is tuple:
+            return all(map(self.never_finds_in, thing))
+        return not (self.enters(thing) or isinstance(thing, CONTAINERS) or self.finds_in(thing))
+
+
 class Holder:
-    def __init__(self, thing: Any, route: Route, keys: list[str], code: Mentions, nn_code: Mentions) -> None:
-        self.thing, self.route, self.code = thing, route, code
-        self.nn_code = nn_code  # which reflects only to look for parameters, and so is kept apart from the user's
+    def __init__(self, thing: Any, route: Route, keys: list[str], code: Mentions, framework: Framework) -> None:
+        self.thing, self.route, self.code, self.framework = thing, route, code, framework
         self.keys = keys  # of its __dict__, before the traced code could reach it
         self.done: set[Any] = set()  # the names and keys that the walk has followed
         self.is_module, self.is_class = isinstance(thing, ModuleType), isinstance(thing, type)
@@ -49,8 +70,10 @@ class Holder:
         self.is_users = is_users(home)
         self.is_sealed = is_engine(home) or (self.is_scope and not self.is_users)  # its insides are a library's own
         self.inherits_unread_code = not self.is_module and has_library_base(kind)
-        is_model = any(base.__module__ == "nn.module" for base in kind.__mro__)
-        self.may_hold_parameters = not self.is_sealed and (is_model or is_record(thing))
+        search = next((vars(base)["__search__"] for base in kind.__mro__ if "__search__" in vars(base)), None)
+        self.is_model = search is not None
+        if search:
+            framework.enters, framework.finds_in = search
         self.pending: dict[str, type[Slot]] = dict.fromkeys(keys, Attribute)  # the attributes not yet fully followed
         for base in type(thing).__mro__:
             if base.__module__ not in ("builtins", "types") and not is_engine(base.__module__):
@@ -64,16 +87,16 @@ class Holder:
 
     @property
     def uses(self) -> set[Name]:
-        """What code takes from it. The names of nn's own variables have nothing to do with the user's."""
+        """What code takes from it. The names of the framework's variables have nothing to do with the user's."""
         name, uses = self.route.name, self.code.uses[self.route.name]
-        return uses | self.nn_code.uses[name] if name in self.nn_code.attributes else uses
+        return uses | self.framework.uses[name] if name in self.framework.attributes else uses
 
     def named(self) -> set[str]:
         """The attributes that code may take from it by name, whether it has them or not."""
         if self.is_module:
             uses = self.uses
             return {use for use in uses if isinstance(use, str)} | (self.code.names if None in uses else set())
-        return self.code.names | self.nn_code.names
+        return self.code.names | self.framework.names
 
     def is_open(self) -> bool:
         """Whether code may use attributes that it does not name."""
@@ -83,15 +106,19 @@ class Holder:
         return self.code.reflects or self.inherits_unread_code or is_compared
 
     def is_searched(self) -> bool:
-        return self.may_hold_parameters and self.nn_code.reflects
+        return self.framework.reflects and not self.is_sealed and (self.is_model or self.framework.enters(self.thing))
 
     def keeps_to_itself(self, name: str) -> bool:
-        """Whether a private attribute is one of nn's fixed tables of Tensors, such as an optimiser's state."""
-        is_nn_alone = package_of(type(self.thing).__module__) == "nn" and not self.is_scope
-        if not is_nn_alone or name in self.code.names or self.code.reflects:
+        """Whether a private attribute is one of the framework's fixed tables of Tensors, as an optimiser's state is."""
+        if (
+            self.is_scope
+            or not is_framework(type(self.thing).__module__)
+            or name in self.code.names
+            or self.code.reflects
+        ):
             return False
         table = namespace(self.thing).get(name)
-        return type(table) is tuple and all(holds_tensors(x) and not type(x).__dictoffset__ for x in leaves(table))
+        return type(table) is tuple and all(map(_is_cell, leaves(table)))
 
     def newly_wanted(self) -> Iterator[tuple[type[Slot], str, bool]]:
         """The attributes that code may now use, and whether it gets each by its name alone."""
@@ -100,8 +127,8 @@ class Holder:
         named, is_open, is_searched = self.pending.keys() & self.named(), self.is_open(), self.is_searched()
         for name in sorted(self.pending if is_open or is_searched else (named - self.done) | self.special):
             member = self.pending[name](self.thing, name).before
-            is_read = name in self.code.attributes or name in self.nn_code.attributes
-            if is_open or name in self.special or (is_searched and holds_tensors(member)):
+            is_read = name in self.code.attributes or name in self.framework.attributes
+            if is_open or name in self.special or (is_searched and self.framework.finds_in(member)):
                 self.special.discard(name)
                 yield self.pending.pop(name), name, False
             elif name in named - self.done and (is_read or self.is_scope or _is_method(member)):
@@ -136,8 +163,9 @@ class Holder:
         for name in self.keys:
             slot = Attribute(self.thing, name)
             found = slot.expression(bind)
-            is_empty = f"not {bind(holds_tensors)}({found})"
-            if stays_without_tensors(slot.before):
-                yield f"({found} is {bind(slot.before)} or {is_empty})"
-            elif not holds_tensors(slot.before):
+            is_empty = f"not {bind(self.framework.finds_in)}({found})"
+            if self.framework.never_finds_in(slot.before):
+                if name not in self.done:  # or it has a stricter guard
+                    yield f"({found} is {bind(slot.before)} or {is_empty})"
+            elif not self.framework.finds_in(slot.before):
                 yield is_empty

@@ -1,6 +1,5 @@
 """Which code and objects a compiled function may rely on, and which it could not replay."""
 
-import dataclasses
 import inspect
 import sys
 import types
@@ -40,6 +39,15 @@ def is_engine(module: str) -> bool:
     return package_of(module) == "autograd" and not module.startswith("autograd.scipy")
 
 
+def is_framework(module: str) -> bool:
+    """Whether it is our own code on top of autograd. That is trusted, and also read for the attributes that it uses."""
+    return package_of(module) in OUR_PACKAGES - {"autograd"}
+
+
+def is_unread(module: str) -> bool:
+    return is_library(module) and not is_framework(module)
+
+
 def is_unwatched(module: str) -> bool:
     """Whether the guards have nothing to learn from seeing its code run."""
     return is_engine(module) or (package_of(module) in ("numpy", "_operator") and is_library(module))
@@ -63,7 +71,7 @@ def home_of(f: Any) -> str:
 def has_library_base(kind: type) -> bool:
     """Whether it inherits code that is not read, and so may use any attribute."""
     homes = {home_of(base) for base in kind.__mro__} - {"builtins", "abc", "typing", "types"}
-    return any(is_library(home) and package_of(home) != "nn" and not is_engine(home) for home in homes)
+    return any(is_unread(home) and not is_engine(home) for home in homes)
 
 
 def against_calling(f: Any) -> str | None:
@@ -100,25 +108,3 @@ def generator_in(thing: Any) -> Any:
         if hasattr(source, "random_raw") or type(source).__name__ in ("Random", "RandomState"):
             return source
     return None
-
-
-def is_record(thing: Any) -> bool:
-    return isinstance(thing, types.SimpleNamespace) or dataclasses.is_dataclass(type(thing))
-
-
-def holds_tensors(thing: Any, depth: int = 8) -> bool:
-    """Whether a Module's search for its parameters could find something here."""
-    if is_record(thing):
-        names = [*getattr(thing, "__slots__", ()), *getattr(thing, "__dict__", ())]
-        thing = [getattr(thing, name, None) for name in names]
-    if isinstance(thing, CONTAINERS):
-        items = thing.values() if isinstance(thing, dict) else thing
-        return not depth or any(holds_tensors(x, depth - 1) for x in items if type(x) is not float)
-    return any(package_of(base.__module__) in OUR_PACKAGES for base in type(thing).__mro__)
-
-
-def stays_without_tensors(thing: Any) -> bool:
-    """Whether that search finds nothing here now, and never will."""
-    if type(thing) is tuple:
-        return all(map(stays_without_tensors, thing))
-    return not (is_record(thing) or isinstance(thing, CONTAINERS) or holds_tensors(thing))

@@ -79,9 +79,9 @@ class State:
                 for f, route in walk.waiting.pop(id(code)) if is_traced else walk.waiting[id(code)]:
                     walk.read(f, route._replace(traced=is_traced))
                 walk.go_on()
-        elif package_of(module) == "nn":
-            walk.known |= {id(x): x for x in walk.nn_code.read(code, frame.f_globals) if isinstance(x, CodeType)}
-            walk.nn_code.names.add(code.co_name)  # such as __call__, which no code names
+        elif purity.is_framework(module):
+            walk.known |= {id(x): x for x in walk.framework.read(code, frame.f_globals) if isinstance(x, CodeType)}
+            walk.framework.names.add(code.co_name)  # such as __call__, which no code names
             walk.go_on()
         elif purity.is_library(module) and code.co_name != "rvs":
             walk.known[id(code)] = code
@@ -126,7 +126,7 @@ class State:
             return slot.gained_tensors()
         if isinstance(slot, (Contents, Elements, Draws)):
             return True
-        if name is not None and (name in self.code.written or name in self._walk.nn_code.written):
+        if name is not None and (name in self.code.written or name in self._walk.framework.written):
             return True
         kind = type(slot.owner)
         if isinstance(name, str) and isinstance(getattr(kind, name, None), functools.cached_property):

@@ -18,9 +18,9 @@ import numpy as np
 from ....arrays.caller import package_of
 from ....arrays.tensor import Tensor
 from . import purity
-from .holders import Holder, Route, namespace
+from .holders import Framework, Holder, Route, namespace
 from .mentions import BY_STRING, REFLECTION, Mentions
-from .purity import home_of, is_library, is_users
+from .purity import home_of, is_framework, is_library, is_unread, is_users
 from .slots import Attribute, Cache, Contents, Draws, Elements, Field, Item, Slot, is_value
 
 _MAX_OBJECTS = 200_000
@@ -41,7 +41,7 @@ class Refusal(BaseException):
 
 class Walk:
     def __init__(self) -> None:
-        self.code, self.nn_code = Mentions(), Mentions()
+        self.code, self.framework = Mentions(), Framework()
         self.slots: dict[tuple[Any, ...], tuple[Slot, Route]] = {}
         self.things: dict[tuple[Any, ...], tuple[Any, Route]] = {}
         self.holders: list[Holder] = []
@@ -112,7 +112,7 @@ class Walk:
 
     def _hold(self, thing: Any, route: Route) -> None:
         keys = self._keys.setdefault(id(thing), [key for key in namespace(thing) if isinstance(key, str)])
-        self.holders.append(Holder(thing, route, keys, self.code, self.nn_code))
+        self.holders.append(Holder(thing, route, keys, self.code, self.framework))
         self._follow(self.holders[-1])
 
     def _refuses(self, route: Route, objection: str | None) -> bool:
@@ -156,7 +156,7 @@ class Walk:
             self._parts([getattr(thing, "fget", None)], route)
         elif home_of(kind) != "typing" and not self._refuses(route, purity.against_holding(thing)):
             self._hold(thing, route)
-            if not is_library(home_of(kind)) or package_of(home_of(kind)) == "nn":
+            if not is_unread(home_of(kind)):
                 self.slot(Field, thing, "__class__", route)
                 self._visit_class(kind, route)
 
@@ -189,14 +189,14 @@ class Walk:
             for name, cell in zip(f.__code__.co_freevars, f.__closure__, strict=True):
                 held = Field(cell, "cell_contents").before
                 is_own_cache = not (callable(held) or isinstance(held, (tuple, list, np.ndarray)))
-                if package_of(home_of(f)) == "nn" or not is_own_cache:
+                if is_framework(home_of(f)) or not is_own_cache:
                     is_wrapped = held is getattr(f, "__wrapped__", None)  # the user knows it by the wrapper's name
                     self._queue.append((held, route._replace(path=route.path if is_wrapped else name, name=None)))
 
     def _visit_class(self, kind: type, route: Route) -> None:
         for base in (*kind.__mro__, *inspect.getmro(type(kind))):
-            key, home = (id(base), type, route.traced), home_of(base)
-            if key not in self.things and (not is_library(home) or package_of(home) == "nn"):
+            key = id(base), type, route.traced
+            if key not in self.things and not is_unread(home_of(base)):
                 self.things[key] = base, route
                 self._hold(base, route.to())
 
