@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from autograd import jit
-from autograd.compiler.native.threads import thread_count
+from autograd.compiler.native import threads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tests count threads in /proc")
 
@@ -70,11 +70,32 @@ def test_a_large_gather_is_shared_and_checks_every_index(count):
         take(table, np.append(rows[1:], 200))
 
 
-def test_the_count_honours_the_affinity_and_the_environment(monkeypatch):
+def test_the_count_honours_the_affinity_and_the_environment(monkeypatch, tmp_path):
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5})
     for asked, expected in {"1": 1, "2,1": 2, "8": 3, "": 3, "0": 3, "many": 3}.items():
         monkeypatch.setenv("OMP_NUM_THREADS", asked)
-        assert thread_count() == expected
+        assert threads.thread_count() == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "5000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+    ],
+)
+def test_the_count_honours_a_containers_quota(files, expected, monkeypatch, tmp_path):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads.thread_count() == expected
 
 
 def test_helpers_sleep_when_idle_and_a_forked_child_gets_its_own():

@@ -4,10 +4,11 @@ docs/native.md follows a program through the modules.
 """
 
 import ctypes
+import os
 import sys
+import threading
 from collections.abc import Callable
-from functools import cache
-from importlib.util import find_spec
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,26 +23,48 @@ PLAIN = 0x101  # the flags of an aligned array in C order
 
 _OLDEST_LLVMLITE = (0, 45)
 
+LOADING = threading.RLock()  # held while a part of the compiler is imported
+LOCKS = [LOADING]  # a fork waits for each in turn, so that no child inherits a half-done import or call of LLVM
+
+
+def _each_lock(action: str) -> None:
+    for lock in LOCKS:
+        getattr(lock, action)()
+
+
+if hasattr(os, "register_at_fork"):
+    _acquire, _release = partial(_each_lock, "acquire"), partial(_each_lock, "release")
+    os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
+
 
 @cache
 def available() -> bool:
-    """Whether llvmlite is installed and recent enough, and objects lie in memory as the machine code assumes."""
-    if find_spec("llvmlite") is None or sys.implementation.name != "cpython" or sys.maxsize < 2**32:
+    """Whether objects lie in memory as the machine code assumes, and llvmlite works."""
+    if sys.implementation.name != "cpython" or sys.maxsize < 2**32:
         return False
-    import llvmlite
-
-    release = tuple(int(part) for part in llvmlite.__version__.split(".")[:2] if part.isdigit())
     array, number = np.empty((2, 2)).T, 0.1
     return (
-        release >= _OLDEST_LLVMLITE
-        and ctypes.c_int.from_address(id(array) + FLAGS).value == array.flags.num
+        ctypes.c_int.from_address(id(array) + FLAGS).value == array.flags.num
         and ctypes.c_void_p.from_address(id(array) + PAYLOAD).value == array.ctypes.data
         and ctypes.c_double.from_address(id(number) + PAYLOAD).value == number
+        and _has_llvmlite()
     )
+
+
+def _has_llvmlite() -> bool:
+    try:
+        with LOADING:
+            import llvmlite.binding
+
+            llvmlite.binding.check_jit_execution()  # a system may forbid new machine code
+    except (ImportError, OSError):
+        return False
+    return tuple(int(part) for part in llvmlite.__version__.split(".")[:2] if part.isdigit()) >= _OLDEST_LLVMLITE
 
 
 def build(program: "Program") -> tuple[Callable[..., Any], str]:
     """The program as a Python function of its inputs, and a listing of that function and its kernels."""
-    from . import runner
+    with LOADING:
+        from . import runner
 
     return runner.build(program)

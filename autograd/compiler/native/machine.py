@@ -1,18 +1,18 @@
 """The processor, and LLVM's way from text to its machine code."""
 
-import os
-import threading
 from functools import cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from . import LOCKS
+
 CACHE_LINE = 64  # bytes
 _OPTIMISATION = 1  # of LLVM's code generator. Kernels come vectorised and tiled, so little else is left to do.
 
-_lock = threading.RLock()  # LLVM is not safe for threads, and a child must not inherit it half way through
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+# LLVM is not safe for threads. This is llvmlite's own lock, which it also takes to free a program in any thread.
+_lock = llvm.ffi.lib._lock._lock  # noqa: SLF001
+LOCKS.append(_lock)
 
 
 class Processor(NamedTuple):

@@ -22,6 +22,7 @@ from .loops import Axis, loop, merged, move
 Box = list[range]  # of positions along each axis
 
 _CYCLES_TO_GATHER = 2  # one element, which is seldom in the cache
+_PLAIN_TERMS = 128  # added to one float32 element; more are added in float64, as in an eager call
 _BOXES_FROM, _MOST_BOXES = 2**9, 32  # elements in a sum of slices, and slices in it
 
 
@@ -30,6 +31,7 @@ class Pick(NamedTuple):
 
     row: Plan
     table: int  # which of the row's two pointers it is
+    itemsize: int  # of the table
     axes: tuple[Axis, ...]  # with the strides of the other pointer, and then of each array
     dtypes: tuple[ir.DType, ...]  # in the same order
     indexed: tuple[tuple[int, int], ...]  # the length and the stride of the table's axis, for each array
@@ -44,7 +46,7 @@ class Pick(NamedTuple):
             for array, dtype, (n, stride) in zip(others[1:], self.dtypes[1:], self.indexed, strict=True):
                 index = array.load(dtype).astype(ir.INDEX)
                 f.fail_if((index < -n) | (index >= n))
-                table = table.at((index < 0).select(index + n, index), stride * self.dtypes[0].itemsize)
+                table = table.at((index < 0).select(index + n, index), stride * self.itemsize)
             self.row.write(f, [others[0], table] if self.table else [table, others[0]], length, part)
 
     def show(self) -> Iterator[str]:
@@ -81,14 +83,13 @@ def _pick(table: Place, template: Any, arrays: Sequence[Var], rows: Place, actio
     axes, dtypes = merged(rows.shape, [x.strides for x in places]), tuple(x.root.dtype for x in places)
     indexed = tuple((table.shape[k], table.strides[k]) for k in by_arrays)
     parts = parts_for(cycles, axes[0].length) if axes and not action else 1  # writes may meet, so they keep their order
-    plan = Pick(row.plan, int(bool(action)), tuple(axes), dtypes, indexed, parts)
+    plan = Pick(row.plan, int(bool(action)), table.root.dtype.itemsize, tuple(axes), dtypes, indexed, parts)
     return [Kernel(plan, [table, *places], row.length)]
 
 
-def _write_pieces(var: Var, start: Var, pieces: Sequence[Var], action: str, layout: Layout) -> list[Kernel] | None:
-    target = layout[var]
+def _write_pieces(var: Var, target: Place, start: Var, action: str, layout: Layout) -> list[Kernel] | None:
     kernels = move(target, layout[start])
-    for template, x, arrays in pieces_of(pieces, var.static["templates"]):
+    for template, x, arrays in pieces_of(var.args[var.op is PUT :], var.static["templates"]):
         if not arrays:
             kernels += move(layout.indexed(target, template), layout[x], action)
         elif x.dtype == var.dtype and (picks := _pick(target, template, arrays, layout[x], action, layout)):
@@ -96,6 +97,21 @@ def _write_pieces(var: Var, start: Var, pieces: Sequence[Var], action: str, layo
         else:
             return None
     return kernels
+
+
+def _most_repeats(arrays: Sequence[Var]) -> int:
+    """How often an index can name one element, roughly. Never twice if one of its arrays is like `np.arange(n)`."""
+    size = prod(np.broadcast_shapes(*(x.shape for x in arrays if x.dtype != bool)))
+    return 1 if any(x.value is not None and len({*np.ravel(x.value).tolist()}) == size for x in arrays) else size
+
+
+def _add_pieces(var: Var, layout: Layout) -> list[Kernel] | None:
+    repeats = (_most_repeats(arrays) for _, _, arrays in pieces_of(var.args, var.static["templates"]))
+    if var.dtype == ir.FLOAT64 or sum(repeats) <= _PLAIN_TERMS:
+        return _write_pieces(var, layout[var], _constant(0, var.dtype), "+=", layout)
+    total = whole(Var(var.shape, ir.FLOAT64))
+    kernels = _write_pieces(var, total, _constant(0, ir.FLOAT64), "+=", layout)
+    return kernels and kernels + move(layout[var], total)
 
 
 def _overlap(*boxes: Box) -> Box:
@@ -154,8 +170,8 @@ def moves(var: Var, layout: Layout) -> list[Kernel] | None:
     if op is INDEX:
         return _pick(layout[args[0]], var.static["template"], args[1:], layout[var], "", layout) or None
     if op is SCATTER and var.dtype.kind == "f":
-        return _add_boxes(var, layout) or _write_pieces(var, _constant(0, var.dtype), args, "+=", layout)
-    return _write_pieces(var, args[0], args[1:], "=", layout) if op is PUT else None
+        return _add_boxes(var, layout) or _add_pieces(var, layout)
+    return _write_pieces(var, layout[var], args[0], "=", layout) if op is PUT else None
 
 
 @lru_cache(maxsize=64)

@@ -6,8 +6,11 @@ waits gives way to other processes, and a helper that finds no work for a moment
 """
 
 import ctypes
+import math
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 from . import machine
 from .ir import INDEX, INT32, POINTER, Function, Value, Variable
@@ -17,14 +20,27 @@ _POLLS_BEFORE_SLEEP = 500  # each is a system call, of a few tenths of a microse
 _SPINS_BEFORE_GIVING_WAY = 2000  # by the caller, whose wait for a helper's last part is usually short
 _GIVE_WAY = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # of its versions 2 and 1
+
 _JOB = ("kernel", "pointers", "length", "unclaimed", "back", "unfinished", "failed")
 _FIELDS = (*_JOB, "taken", "helpers", "started", "bell", "rung")
+
+
+def _quota() -> int:
+    """How many cores' worth of time a container may use."""
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):
+            allowed, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
+            if allowed > 0:
+                return math.ceil(allowed / period)
+    return sys.maxsize
 
 
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(asked) if asked.isdecimal() and int(asked) else _MOST_THREADS)
+    return min(cores, _quota(), int(asked) if asked.isdecimal() and int(asked) else _MOST_THREADS)
 
 
 def reset(address: int) -> None:
