@@ -26,6 +26,8 @@ _FREED_FROM_SIZE = 2**15  # elements; a larger array is deleted after its last u
 
 def literal(value: Any) -> str:
     """Source for a constant or a static argument."""
+    if isinstance(value, np.dtype) and not value.isnative:
+        return repr(value.str)
     if isinstance(value, np.dtype):
         return "bool" if value.kind == "b" else f"np.{value.name}"
     if isinstance(value, np.ndarray):

@@ -12,6 +12,7 @@ from .purity import CONTAINERS, has_library_base, home_of, is_engine, is_framewo
 from .slots import Attribute, Bind, Field, Slot
 
 _SPECIAL_METHODS = {name for name in (*dir(int), *dir(list), "__call__", "__getattr__") if name.startswith("__")}
+_AS_A_WHOLE = {None, *dir(object)}  # the uses of an object that can lead to any of its attributes
 _NAMES_TESTED_SINGLY = 2  # for more, one test of them all is quicker
 
 
@@ -50,7 +51,8 @@ class Framework(Mentions):
 
     def __init__(self) -> None:
         super().__init__()
-        self.enters = self.finds_in = lambda thing: False  # until a model is met
+        self.enters: Callable[[Any], bool] = lambda thing: False  # until a model is met
+        self.finds_in = self.enters
 
     def never_finds_in(self, thing: Any) -> bool:
         if type(thing) is tuple:
@@ -79,7 +81,8 @@ class Holder:
             if base.__module__ not in ("builtins", "types") and not is_engine(base.__module__):
                 self.pending |= {name: Field for name, x in vars(base).items() if type(x) is MemberDescriptorType}
         self.special: set[str] = set()  # the methods that `x + y` and the like call, without naming them
-        for name in keys if self.is_scope else ():
+        is_wrapper = inspect.isfunction(thing) and not is_users(home_of(thing))  # with what `wraps` copied to it
+        for name in keys if self.is_scope or is_wrapper else ():
             if name.startswith(("__", "_abc_")) and not _is_method(vars(thing).get(name)):
                 del self.pending[name]
             elif name.startswith("__") and self.is_users:
@@ -102,8 +105,9 @@ class Holder:
         """Whether code may use attributes that it does not name."""
         if self.is_sealed or (self.is_module and self.uses.isdisjoint({None, "__dict__"})):
             return False
-        is_compared = self.code.compares and isinstance(self.thing, SimpleNamespace) and None in self.uses
-        return self.code.reflects or self.inherits_unread_code or is_compared
+        is_compared = self.code.compares and isinstance(self.thing, SimpleNamespace) and self.uses & _AS_A_WHOLE
+        is_shown = self.is_model and "__repr__" in self.framework.names
+        return self.code.reflects or self.inherits_unread_code or bool(is_compared) or is_shown
 
     def is_searched(self) -> bool:
         return self.framework.reflects and not self.is_sealed and (self.is_model or self.framework.enters(self.thing))

@@ -18,9 +18,12 @@ REFLECTION = {"vars", "dir", "locals", "attrgetter", "methodcaller", "asdict", "
 _REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__", "__getstate__", "__reduce__"}
 _REFLECTIVE_ATTRIBUTES |= {"__reduce_ex__", "format", "format_map"}
 _LOADS = ("global", "variable", "constant")
-_COMPARISONS = {"COMPARE_OP", "CONTAINS_OP", "FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE"}
-_ARRAY_TYPES = ("ndarray", "numpy", "float", "float32", "float64")
+# The means by which compiled code comes to look at all the attributes of a namespace, to compare it or to show it.
+COMPARING_FUNCTIONS = {"repr", "ascii", "format", "eq", "ne", "contains", "countOf", "indexOf"}
+_COMPARING_METHODS = {"index", "count", "remove", "__eq__", "__repr__", "__str__"}
+_FORMATS = {"FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC", "CONVERT_VALUE"}
 _ORDERS = ("<", "<=", ">", ">=")
+_ARRAY_TYPES = ("ndarray", "numpy", "float", "float32", "float64")
 _SUBSCRIPT = [(op.opname, op.arg) for op in dis.get_instructions(lambda x: x[0])][-2]  # it varies with the version
 
 
@@ -31,6 +34,7 @@ class Step(NamedTuple):
     value: Any = None
     line: int = 0
     writes: bool = False
+    is_called: bool = False
 
 
 def _kind(op: dis.Instruction, code: CodeType) -> str:
@@ -55,7 +59,7 @@ def _steps(code: CodeType, identity: int) -> list[Step]:
             steps += [Step(kind, name, line) for name in op.argval]
         elif kind not in ("EXTENDED_ARG", "PUSH_NULL", "PRECALL"):
             writes = op.opname.startswith(("STORE", "DELETE")) and "FAST" not in op.opname
-            steps.append(Step(kind, op.argval, line, writes))
+            steps.append(Step(kind, op.argval, line, writes, is_called="NULL" in op.argrepr))
     return [*steps, Step("end"), Step("end")]
 
 
@@ -73,6 +77,21 @@ def _simple_call(steps: list[Step], start: int) -> tuple[list[list[Step]], Step]
 def _text(argument: list[Step]) -> str | None:
     first = argument[0]
     return first.value if len(argument) == 1 and first.kind == "constant" and type(first.value) is str else None
+
+
+def _compares(step: Step, before: Step, code: CodeType) -> bool:
+    if step.kind in ("COMPARE_OP", "CONTAINS_OP"):
+        return before.kind != "constant" and step.value not in _ORDERS
+    if step[:2] == ("global", "str"):  # which may be handed to `map` as well
+        return step.is_called or "isinstance" not in code.co_names
+    if step.kind == "constant":
+        return is_template(step.value)
+    return step.kind in _FORMATS or (step.kind == "method" and step.value in _COMPARING_METHODS)
+
+
+def is_template(thing: Any) -> bool:
+    """Whether it is text for the % operator, or a tuple with some."""
+    return any(map(is_template, thing)) if type(thing) is tuple else type(thing) is str and "%" in thing
 
 
 def _is_library(thing: Any) -> bool:
@@ -108,7 +127,7 @@ class Mentions:
             )
             self.reflects |= kind == "MATCH_CLASS"
             self.catches |= kind == "PUSH_EXC_INFO" and steps[k + 1].kind != "WITH_EXCEPT_START"
-            self.compares |= kind in _COMPARISONS and steps[k - 1].kind != "constant" and name not in _ORDERS
+            self.compares |= _compares(step, steps[k - 1], code)
             self.tests_identity |= kind == "IS_OP" and steps[k - 1].kind != "constant"
             if isinstance(name, CodeType):
                 yield from self.read(name, scope)
@@ -154,7 +173,6 @@ class Mentions:
         name, (arguments, after) = steps[k].value, _simple_call(steps, k + 1)
         if name in REFLECTION:
             self.reflect(name)
-        self.compares |= name in ("str", "repr") and bool(arguments)
         if name == "type" and len(arguments) == 1 and arguments[0][-1].value != "self":
             is_name_test = any(text in code.co_consts for text in _ARRAY_TYPES)  # as opposed to a message
             if is_name_test or after.kind not in ("attribute", "method"):

@@ -5,7 +5,6 @@ import operator
 import pickle
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from functools import cached_property
 from keyword import iskeyword
 from types import FunctionType
 from typing import Any
@@ -135,14 +134,14 @@ class Attribute(Field):
 class Contents(Slot):
     """All that is in a list, set or deque; or a dict's keys, followed by its values."""
 
+    def __init__(self, owner: Any, key: Any = None) -> None:
+        # A subclass's own methods are the user's code, which may show something else, or do more.
+        self.kind: Any = next(kind for kind in (OrderedDict, dict, list, set, deque) if isinstance(owner, kind))
+        super().__init__(owner, key)
+
     def read(self) -> list[Any]:
         items = list(self.kind.__iter__(self.owner))
         return [*items, *self.kind.values(self.owner)] if isinstance(self.owner, dict) else items
-
-    @cached_property
-    def kind(self) -> Any:
-        """A subclass's own methods are the user's code, which may show something else, or do more."""
-        return next(kind for kind in (OrderedDict, dict, list, set, deque) if isinstance(self.owner, kind))
 
     def pairs(self) -> list[tuple[Any, Any]]:
         if not isinstance(self.owner, dict):

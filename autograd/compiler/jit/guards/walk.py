@@ -9,6 +9,8 @@ import sys
 import types
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from contextlib import suppress
+from contextvars import Context
 from importlib import import_module
 from importlib.util import resolve_name
 from typing import Any
@@ -19,7 +21,7 @@ from ....arrays.caller import package_of
 from ....arrays.tensor import Tensor
 from . import purity
 from .holders import Framework, Holder, Route, namespace
-from .mentions import BY_STRING, REFLECTION, Mentions
+from .mentions import BY_STRING, COMPARING_FUNCTIONS, REFLECTION, Mentions, is_template
 from .purity import home_of, is_framework, is_library, is_unread, is_users
 from .slots import Attribute, Cache, Contents, Draws, Elements, Field, Item, Slot, is_value
 
@@ -29,6 +31,7 @@ _WRAPPERS |= {functools.partialmethod, np.vectorize}
 _PARTS = {"__wrapped__", "__func__", "__self__", "fget", "fset", "fdel", "func", "args", "keywords", "pyfunc"}
 _PARTS |= {"forward", "rules", "prepare"}  # of a primitive
 _VIEWS = {types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()), operator.itemgetter}
+_VIEWS |= {getattr(builtins, "frozendict", types.MappingProxyType)}  # from Python 3.15
 _CONSTANTS = {object, np.ufunc, np.finfo, types.GenericAlias, types.UnionType, types.MemberDescriptorType}
 # A generator's state shows whether it was drawn from, unless code uses one of these.
 _BEYOND_DRAWS = {"spawn", "jumped", "seed", "set_state", "setstate", "get_state", "getstate", "bit_generator"}
@@ -105,6 +108,10 @@ class Walk:
     def _step(self, kind: type[Slot], owner: Any, key: Any, route: Route) -> None:
         """Note a slot, and walk on from what it holds."""
         slot = self.slot(kind, owner, key, route)
+        if type(slot.before) is getattr(types, "LazyImportType", None):
+            with suppress(ImportError):  # it is then refused
+                slot.before = Context().run(slot.before.resolve)  # outside the trace, as a plain import would have been
+                slot.restore()
         self._queue.append((slot.before, route._replace(slots=(*route.slots, slot))))
 
     def _parts(self, parts: Iterable[Any], route: Route) -> None:
@@ -123,6 +130,7 @@ class Walk:
 
     def _visit(self, thing: Any, route: Route) -> None:
         kind, key = type(thing), (id(thing), route.name, route.traced)
+        self.code.compares |= kind is str and is_template(thing)
         if key in self.things or kind in _CONSTANTS or (is_value(thing) and not is_users(kind.__module__)):
             return
         self.things[key] = thing, route
@@ -168,6 +176,7 @@ class Walk:
             if name in REFLECTION or (name in BY_STRING and route.name != name):
                 self.code.reflect(name)
             self.code.catches |= name == "suppress"
+            self.code.compares |= name in COMPARING_FUNCTIONS or (f is str and route.name != name)
         if isinstance(f, type):
             self.code.names_array_type |= f is np.ndarray or issubclass(f, np.floating)
             self._visit_class(f, route)
@@ -246,7 +255,7 @@ class Walk:
             slot: Any = self.slot(Contents, thing, None, route)
             pairs, route = slot.pairs(), route._replace(slots=(*route.slots, slot))
         for index, item in pairs:
-            if type(item) not in (float, int, str) or type(index) not in (int, str):
+            if type(item) not in (float, int, str) or type(index) not in (int, str) or is_template(item):
                 self._parts([index, item], route.to(f"[{index!r}]" if is_value(index) else ""))
         if isinstance(thing, defaultdict):
             self._parts([thing.default_factory], route)

@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Container, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache, partial
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache, lru_cache, partial
 from threading import RLock, get_ident
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ _unwatched: dict[int, CodeType] = {}
 _lock = RLock()
 _collector_was_on = False
 _BARE = (FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum))
-_TOOL = 4  # an id in sys.monitoring that is not set aside for debuggers, profilers and the like
+_TOOLS = (4, 3)  # the numbers in sys.monitoring that are not set aside for debuggers, profilers and the like
 
 
 def _report(frame: FrameType) -> None:
@@ -50,6 +50,18 @@ def _hook(frame: FrameType, event: str, _: Any) -> None:
         _report(frame)
 
 
+@cache
+def _event_setter() -> Callable[[int], None] | None:
+    """Sets the events of sys.monitoring, if it has a number for us. It costs less than a hook, as it can skip code."""
+    monitoring: Any = vars(sys).get("monitoring")
+    for tool in _TOOLS if monitoring else ():
+        with suppress(ValueError):
+            monitoring.use_tool_id(tool, __name__)
+            monitoring.register_callback(tool, monitoring.events.PY_START, _monitor)
+            return partial(monitoring.set_events, tool)
+    return None
+
+
 def _set_watches(watches: list[_Watch]) -> None:
     """The collector rests while there are any, or the finalisers of unrelated garbage would seem part of a call."""
     global _collector_was_on
@@ -57,12 +69,9 @@ def _set_watches(watches: list[_Watch]) -> None:
         _collector_was_on = gc.isenabled()
     _watches[:] = watches
     (gc.enable if _collector_was_on and not watches else gc.disable)()
-    if sys.version_info >= (3, 12):
-        if sys.monitoring.get_tool(_TOOL) != __name__:
-            sys.monitoring.use_tool_id(_TOOL, __name__)
-            sys.monitoring.register_callback(_TOOL, sys.monitoring.events.PY_START, _monitor)
+    if set_events := _event_setter():
         is_needed = any(watch.on_start for watch in watches)
-        sys.monitoring.set_events(_TOOL, sys.monitoring.events.PY_START if is_needed else 0)
+        set_events(vars(sys)["monitoring"].events.PY_START if is_needed else 0)
 
 
 def _after_fork() -> None:
@@ -96,14 +105,14 @@ def collector_paused() -> AbstractContextManager[None]:
 def watching(on_start: Callable[[FrameType], None], known: Container[int], trace: Any) -> Iterator[Callable[[], bool]]:
     """Call `on_start` before any code whose id is not known. Gives a test of whether the watch is still on."""
     with _entered(_Watch(get_ident(), on_start, known)):
-        if sys.version_info >= (3, 12):
+        if _event_setter():
             yield lambda: True
         else:
             yield from _hooked(trace)
 
 
 def _hooked(trace: Any) -> Iterator[Callable[[], bool]]:
-    """Python 3.11 has no sys.monitoring. A hook slows every instruction, so it is lifted during built-in ops."""
+    """Without sys.monitoring. A hook slows every instruction, so it is lifted during built-in ops."""
     is_taken = sys.gettrace() not in (None, _hook) and sys.getprofile() in (None, _hook)  # as by a debugger
     get, put = (sys.getprofile, sys.setprofile) if is_taken else (sys.gettrace, sys.settrace)
     forward, pull = trace.forward, trace.pull
