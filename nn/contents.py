@@ -29,9 +29,9 @@ def holds_state(item: object, depth: int = 8) -> bool:
     if isinstance(item, (Tensor, Holder, Optimizer, Scalar, Random)):
         return True
     inside = enumerate(item) if isinstance(item, (set, frozenset)) else members(item)  # `hidden` looks into sets
-    return inside is not None and (
-        not depth or any(holds_state(x, depth - 1) for _, x in inside if type(x) not in PLAIN)
-    )
+    if inside is None:
+        return False
+    return any(not depth or holds_state(x, depth - 1) for _, x in inside if type(x) not in PLAIN)
 
 
 class Holder:

@@ -98,6 +98,14 @@ def test_an_llvmlite_that_cannot_load(error, tmp_path):
     assert printed_by(code, folder=tmp_path) == ["42.0", "numpy", "20000.0", "refused"]
 
 
+def test_llvmlite_is_first_loaded_inside_a_trace():
+    code = """
+    from autograd import jit
+    print(jit(lambda x: jit(lambda y: 2 * y)(x), "numpy")(21.0))
+    """
+    assert printed_by(code) == ["42.0"]
+
+
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="needs sys.monitoring")
 @pytest.mark.parametrize("taken", [[4], [0, 1, 2, 3, 4, 5]])
 def test_other_tools_hold_the_numbers_of_sys_monitoring(taken):

@@ -54,10 +54,10 @@ def available() -> bool:
 def _has_llvmlite() -> bool:
     try:
         with LOADING:
-            import llvmlite.binding
+            import llvmlite
 
-            llvmlite.binding.check_jit_execution()  # a system may forbid new machine code
-    except (ImportError, OSError):
+            from . import machine  # noqa: F401
+    except (ImportError, OSError, AttributeError):  # it is absent, cannot load its library, or is not as we know it
         return False
     return tuple(int(part) for part in llvmlite.__version__.split(".")[:2] if part.isdigit()) >= _OLDEST_LLVMLITE
 

@@ -13,6 +13,7 @@ _OPTIMISATION = 1  # of LLVM's code generator. Kernels come vectorised and tiled
 # LLVM is not safe for threads. This is llvmlite's own lock, which it also takes to free a program in any thread.
 _lock = llvm.ffi.lib._lock._lock  # noqa: SLF001
 LOCKS.append(_lock)
+llvm.check_jit_execution()  # an OSError if the system forbids new machine code
 
 
 class Processor(NamedTuple):

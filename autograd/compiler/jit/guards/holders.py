@@ -114,12 +114,8 @@ class Holder:
 
     def keeps_to_itself(self, name: str) -> bool:
         """Whether a private attribute is one of the framework's fixed tables of Tensors, as an optimiser's state is."""
-        if (
-            self.is_scope
-            or not is_framework(type(self.thing).__module__)
-            or name in self.code.names
-            or self.code.reflects
-        ):
+        is_frameworks = is_framework(type(self.thing).__module__) and not self.is_scope
+        if not is_frameworks or name in self.code.names or self.code.reflects:
             return False
         table = namespace(self.thing).get(name)
         return type(table) is tuple and all(map(_is_cell, leaves(table)))
