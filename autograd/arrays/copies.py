@@ -13,11 +13,10 @@ from .hooks import transforming, using
 from .parts import grad_of
 from .registry import define
 
-H = TypeVar("H", bound=Handle)
 State = tuple[Value, bool | None, str | None, Value | None, dict[str, Any] | None]
 
 
-def state_of(tensor: Handle) -> State:
+def state_of(tensor: Any) -> State:
     """The values, whether they need a gradient (None if their graph stays behind), name, gradient and attributes."""
     node = node_of(tensor)
     needs_grad = node.needs_grad if node.op is None else None
@@ -43,7 +42,7 @@ def _is_in_a_graph(node: Node) -> bool:
     return node.needs_grad and node.op is not LOST and (node.op is not None or transforming())
 
 
-def shallow(tensor: H) -> H:
+def shallow(tensor: Any) -> Any:
     if _is_in_a_graph(node_of(tensor)):
         with using(recording=True):
             return tensor.copy("K")
@@ -52,13 +51,11 @@ def shallow(tensor: H) -> H:
     return twin
 
 
-def deep(tensor: H, memo: dict[Any, Any]) -> H:
+def deep(tensor: Any, memo: dict[Any, Any]) -> Any:
     node, copied_leaves = node_of(tensor), memo.setdefault(_DEEP_COPY, set())
-    twin: H
     if _is_in_a_graph(node):
         with using(recording=True):
-            twin = _DEEP_COPY.apply((tensor,), {"origin": node, "copied": copied_leaves})
-        return twin
+            return _DEEP_COPY.apply((tensor,), {"origin": node, "copied": copied_leaves})
     copied_leaves.add(node)
     twin = memo[id(tensor)] = shallow(tensor)
     if hasattr(twin, "__dict__"):

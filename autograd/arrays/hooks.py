@@ -39,7 +39,7 @@ class Hook:
     def forward(self, op: Primitive, values: Sequence[Value], static: Static) -> Value:
         return op.forward(*values, **static) if self.outer is None else self.outer.forward(op, values, static)
 
-    def pull(self, node: Node, g: Value) -> Shares:
+    def pull(self, node: Node, g: Any) -> Shares:
         return chain_rule(node, g) if self.outer is None else self.outer.pull(node, g)
 
     def recorded(self, node: Node) -> None:

@@ -83,9 +83,9 @@ def pieces_of(operands: Sequence[T], templates: Sequence[Template]) -> Iterator[
         start = stop
 
 
-def unravelled(places: T, shape: Shape) -> list[T]:
+def unravelled(places: Any, shape: Shape) -> list[Any]:
     """`np.unravel_index` in arithmetic, which can be traced. A position out of range is so on the first axis."""
-    coordinates: list[T] = []
+    coordinates: list[Any] = []
     for n in reversed(shape[1:]):
         coordinates.insert(0, places % max(n, 1))
         places = places // max(n, 1)

@@ -28,7 +28,7 @@ def as_operand(data: Any) -> Any:
     """A Tensor as it is; anything else as an array of numbers, uncopied where possible."""
     if type(data) is not np.ndarray:
         if isinstance(data, Operand):
-            return data
+            return data if data.dtype.isnative else data.astype(data.dtype.newbyteorder("="))
         if type(data) in (list, tuple) and holds_operands(data):
             return np.stack([as_operand(item) for item in data])
         if isinstance(data, np.ndarray) and hasattr(data, "mask"):

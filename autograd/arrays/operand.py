@@ -47,7 +47,7 @@ def operators(ufunc: np.ufunc) -> tuple[_Method, _Method]:
     return forward, reflected
 
 
-def _in_place(binary: Callable[[Any, Any], Any]) -> _Method:
+def _in_place(binary: Any) -> _Method:
     def method(self: "Operand", other: Any) -> Any:
         result = binary(self, other)
         return deliver(result, self) if isinstance(self._layout(), np.ndarray) else result  # a scalar is rebound

@@ -179,7 +179,7 @@ def _own(x: Value) -> Value:
 
 
 def _read(buffer: Value, at: Index) -> Value:
-    found = buffer[fill(*at)] if isinstance(buffer, Handle) else pick(buffer, at)
+    found: Any = buffer[fill(*at)] if isinstance(buffer, Handle) else pick(buffer, at)
     return found if isinstance(found, np.generic) else found.copy("K")
 
 

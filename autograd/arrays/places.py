@@ -38,8 +38,7 @@ def place_of(shape: Shape, select: Callable[[Value], Value], at: Index) -> Place
     first = view.ctypes.data - probe.ctypes.data
     if not at.arrays and (box := _box(first, view.shape, view.strides, shape)):
         return box
-    lines = (np.broadcast_to(line, view.shape)[fill(*at)] for line in np.indices(view.shape, sparse=True))
-    steps = [line * stride for line, stride in zip(lines, view.strides, strict=True)]
+    steps = [np.broadcast_to(step, view.shape)[fill(*at)] for step in _steps(view.shape, view.strides)]
     return listed(first + sum(steps, hollow(view.shape, np.intp)[fill(*at)]), shape)
 
 
@@ -48,8 +47,7 @@ def place_at(places: Value, shape: Shape) -> Place:
     if places.size:
         first = int(places.flat[0])
         strides = [int(places.swapaxes(k, -1).flat[int(n > 1)]) - first for k, n in enumerate(places.shape)]
-        lines = zip(np.indices(places.shape, sparse=True), strides, strict=True)
-        if (first + sum(line * stride for line, stride in lines) == places).all():
+        if np.all(first + sum(_steps(places.shape, strides)) == places):
             return _box(first, places.shape, strides, shape) or listed(places, shape)
     return listed(places, shape)
 
@@ -59,13 +57,18 @@ def listed(places: Value, shape: Shape) -> Place:
     return Place(Index((ARRAY,) * len(shape), [x[...] for x in unravelled(places, shape)]), places.shape, ())
 
 
+def _steps(lengths: Shape, strides: Sequence[int]) -> list[Value]:
+    """For each axis, how far along it each element lies. They broadcast against one another."""
+    return [*np.ix_(*[np.arange(n) * stride for n, stride in zip(lengths, strides, strict=True)])]
+
+
 def _box(first: int, lengths: Shape, strides: Sequence[int], shape: Shape) -> Place | None:
     """Slices for evenly spaced flat positions, if each of their axes runs along another axis of the array."""
     if 0 in lengths:
         return None
     start: list[int] = unravelled(first, shape)[: len(shape)]
     items: list[int | slice] = list(start)
-    along = {}  # for each axis of the view, that of the array
+    along: dict[int, int] = {}  # for each axis of the view, that of the array
     for k, (n, stride) in enumerate(zip(lengths, strides, strict=True)):
         if n > 1:
             second, last = (unravelled(first + i * stride, shape) for i in (1, n - 1))

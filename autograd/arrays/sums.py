@@ -18,4 +18,5 @@ def total(x: Value, axis: int | Shape | None, keepdims: bool = False) -> Value:
         if axis in (-1, 1, (1,)) and x.shape[1] <= 128:
             sums = x.dot(_ones(x.shape[1], x.dtype))
             return sums[:, None] if keepdims else sums
-    return sum_over(x, tuple(range(x.ndim)) if axis is None else axis if type(axis) is tuple else (axis,), keepdims)
+    axis = tuple(range(x.ndim)) if axis is None else axis
+    return sum_over(x, axis if isinstance(axis, tuple) else (axis,), keepdims)

@@ -357,7 +357,7 @@ def lent(tensor: Tensor, attribute: str) -> Value | None:
     return tensor.source.array if isinstance(tensor.source, Loan) else None
 
 
-def unlent_grad(tensor: Tensor) -> Value | None:
+def unlent_grad(tensor: Tensor) -> Any:
     """The gradient, as an array that the user has not been given; None if the Tensor is frozen."""
     here = tensor._here()
     g = grad_of(here._latest()) if here.node.needs_grad else None

@@ -54,7 +54,7 @@ class View:
         self.detached: bool = parent is not None and parent.detached  # made under no_grad, from what has a graph
         self.layout: Any = None  # what NumPy made of an array that lies in memory as the base does
         self.node: Any = None
-        self.seen: tuple[object, ...] = (None, None, None)  # the base, when the Node was made
+        self.seen: tuple[Any, ...] = (None, None, None)  # the base, when the Node was made
 
     def chain(self) -> list[View]:
         """From the base to this one."""

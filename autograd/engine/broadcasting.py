@@ -29,4 +29,4 @@ def sum_over(x: Value, axis: Shape, keepdims: bool = False) -> Value:
         while x.shape[k] > 128 and x.strides[k] != x.itemsize:
             rows, rest = np.split(x.swapaxes(0, k), [x.shape[k] // 128 * 128])
             x = np.concatenate([rows.reshape(128, -1, *rows.shape[1:]).sum(0), rest.sum(0)[None]]).swapaxes(0, k)
-    return np.add.reduce(x, axis, None, None, keepdims)
+    return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload,unused-ignore]

@@ -29,7 +29,8 @@ class Primitive:
 
     def apply(self, operands: Sequence[Any], static: Static = {}, prepared: Sequence[Value] = ()) -> Any:
         """Compute, and record how if a gradient will be needed. With no Tensor in, no Tensor comes out."""
-        mode, values, parents, constants, tensor = current(), list(operands), {}, [], None
+        mode, values, parents, constants = current(), list(operands), {}, []
+        tensor: Any = None
         for x in operands:
             if isinstance(x, Handle):
                 tensor = x

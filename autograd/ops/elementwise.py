@@ -145,6 +145,10 @@ def clip(
     min: Value | None = None,
     max: Value | None = None,
 ) -> Value:
+    if getattr(a, "dtype", np.dtype(float)).kind in "iu":  # NumPy ignores an int that lies beyond the dtype's range
+        ends = np.iinfo(a.dtype)
+        a_min, min = (None if isinstance(x, int) and x <= ends.min else x for x in (a_min, min))
+        a_max, max = (None if isinstance(x, int) and x >= ends.max else x for x in (a_max, max))
     limits = ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum))
     result = a
     for bound, limit in limits:

@@ -35,7 +35,7 @@ CAST = define(
     "astype",
     lambda x, dtype, order="K": x.astype(dtype, order) if type(x) is np.ndarray else dtype.type(x),
     lambda g, out, x, dtype, order="K": g,
-    source=lambda x, dtype, order="K": f"np.array({x}, {'bool' if dtype.kind == 'b' else f'np.{dtype}'})[()]",
+    source="np.array({0}, {dtype})[()]",
     kind="moves",
 )
 

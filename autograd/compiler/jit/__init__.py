@@ -26,13 +26,18 @@ _THRASHING = (
 class Compiled(Generic[P, R]):
     """A function that `jit` has wrapped."""
 
-    def __init__(self, f: Callable[P, R], backend: str) -> None:
+    def __init__(self, f: Callable[P, R], backend: str | None) -> None:
         update_wrapper(self, f, updated=())
-        self.backend = backend
+        self._backend = backend
         self.compilations = 0
         self._function = f
         self._programs: tuple[Any, ...] = ()  # replaced, never edited, so threads need no lock to read it
         self._locks: dict[int, threading.RLock] = {}  # one for each process, as a fork may copy one that is held
+
+    @property
+    def backend(self) -> str:
+        """The default is chosen when it is first needed, since that loads LLVM."""
+        return self._backend or ("native" if native.available() else "numpy")
 
     @property
     def source(self) -> str:
@@ -57,8 +62,9 @@ class Compiled(Generic[P, R]):
         return self._compile(args, kwargs, recording)
 
     def _compile(self, args: Any, kwargs: Any, recording: bool) -> R:
-        from .entry import compile_and_run
-        from .guards.watcher import can_watch
+        with native.LOADING:
+            from .entry import compile_and_run
+            from .guards.watcher import can_watch
 
         if not can_watch():  # so nothing could be guarded
             return self._function(*args, **kwargs)
@@ -83,7 +89,7 @@ class Compiled(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        return jit, (name_for_pickle(self, "_function"), self.backend)
+        return jit, (name_for_pickle(self, "_function"), self._backend)
 
 
 def jit(f: Callable[P, R], backend: Literal["native", "numpy"] | None = None) -> Compiled[P, R]:
@@ -99,4 +105,4 @@ def jit(f: Callable[P, R], backend: Literal["native", "numpy"] | None = None) ->
         raise ValueError(f"backend must be 'native', 'numpy' or None, not {backend!r}")
     if backend == "native" and not native.available():
         raise ImportError("the native back end needs llvmlite 0.45 or later: install deltagrad with its `fast` extra")
-    return Compiled(f, backend or ("native" if native.available() else "numpy"))
+    return Compiled(f, backend)

@@ -125,8 +125,8 @@ class Recording:
         count, last = len(self.arguments), len(self.arguments) + len(self.outside)
         wanted = [x for sources in (self.sources, *(x for _, x in self.steps)) for x in sources if type(x) is Var]
         program = prune(self.trace.body, self.trace.inputs, wanted)
-        given = dict(zip(self.trace.inputs, (*operands[:count], *operands[last:]), strict=True))
-        values = interpret(program, [given[var]._replace(value=value_of(given[var].value)) for var in program.inputs])
+        inputs = dict(zip(self.trace.inputs, (*operands[:count], *operands[last:]), strict=True))
+        values = interpret(program, [inputs[var]._replace(value=value_of(inputs[var].value)) for var in program.inputs])
         known: dict[Any, Rows] = dict(
             zip((*wanted, *self.arguments, *self.outside), (*values, *operands), strict=False)
         )
