@@ -56,6 +56,8 @@ class Conv2d(Module):
     ) -> None:
         if channels < 1 or filters < 1:
             raise ValueError(f"Conv2d needs at least one channel and one filter, and got {channels} and {filters}")
+        if not isinstance(bias, (bool, np.bool_)):
+            raise TypeError(f"Conv2d has no dilation: its sixth argument is bias, True or False, and got {bias!r}")
         draws = generator(rng).uniform(-1, 1, (filters, channels, *_pair("size", size)))
         self.weight = Parameter(draws / math.sqrt(draws[0].size), dtype=dtype)
         self.bias = Parameter(np.zeros(filters), dtype=dtype) if bias else None

@@ -1,5 +1,7 @@
 """Data as users bring it, checked and made into arrays."""
 
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,10 +9,15 @@ from numpy.typing import DTypeLike
 
 from autograd.extend import value
 
-from .activations import Output
-from .losses import Loss, cross_entropy, is_loss
-
 Table: TypeAlias = Any  # an array, a Tensor, nested lists or a pandas object
+
+COLUMNS = "_fitted_columns"  # the attribute in which a model keeps the names of the columns that it was fitted on
+_BATCHES_PER_GROUP = 32
+
+
+def _place(data: Table, index: tuple[Any, ...]) -> str:
+    column = f", column {names[index[1]]!r}" if (names := columns(data)) else ""
+    return f"row {index[0] if index else 0}{column}"
 
 
 def numbers(data: Table, name: str, dtype: DTypeLike | None) -> np.ndarray:
@@ -24,7 +31,7 @@ def numbers(data: Table, name: str, dtype: DTypeLike | None) -> np.ndarray:
         for index, cell in np.ndenumerate(cells):
             if not isinstance(cell, (int, float, np.integer, np.floating, np.bool_)):
                 raise TypeError(
-                    f"{name} holds {cell!r} in row {index[0] if index else 0}, which is not a number. Fill in missing "
+                    f"{name} holds {cell!r} in {_place(data, index)}, which is not a number. Fill in missing "
                     "values, and encode text, as in `names, y = np.unique(y, return_inverse=True)`"
                 ) from None
         raise
@@ -35,11 +42,13 @@ def numbers(data: Table, name: str, dtype: DTypeLike | None) -> np.ndarray:
             array = np.ascontiguousarray(array, dtype)
         if not (finite := np.isfinite(array)).all():
             index = np.unravel_index(finite.argmin(), array.shape)
-            raise ValueError(f"{name} holds {array[index]} in row {index[0]}; drop that row or fill the value in")
+            raise ValueError(
+                f"{name} holds {array[index]} in {_place(data, index)}; drop that row or fill the value in"
+            )
     return np.ascontiguousarray(array)
 
 
-def dataset(x: Table, y: Table, dtype: DTypeLike, prefix: str = "") -> tuple[np.ndarray, np.ndarray]:
+def dataset(x: Table, y: Table, dtype: DTypeLike | None, prefix: str = "") -> tuple[np.ndarray, np.ndarray]:
     """Features and targets, checked against each other."""
     pair = numbers(x, f"{prefix}x", dtype), numbers(y, f"{prefix}y", dtype)
     if len(pair[0]) != len(pair[1]):
@@ -57,27 +66,35 @@ def dataset(x: Table, y: Table, dtype: DTypeLike, prefix: str = "") -> tuple[np.
     return pair
 
 
-def check_columns(name: str, data: Table, held_out: Table) -> None:
-    if hasattr(data, "columns") and hasattr(held_out, "columns") and list(data.columns) != list(held_out.columns):
+def columns(data: Table) -> tuple[str, ...]:
+    """As text, which a model file can hold. An array has none."""
+    return tuple(map(str, getattr(data, "columns", ())))
+
+
+def keep_columns(model: object, names: Sequence[str]) -> None:
+    if names or hasattr(model, COLUMNS):
+        setattr(model, COLUMNS, tuple(names))
+
+
+def check_columns(name: str, data: Table, fitted: tuple[str, ...]) -> None:
+    if fitted and (names := columns(data)) and names != fitted:
+        here, there = next(pair for pair in zip_longest(names, fitted) if pair[0] != pair[1])
         raise ValueError(
-            f"validation {name} has the columns {list(held_out.columns)}, and {name} has {list(data.columns)}; "
-            f"pass {name}_val[{name}.columns]"
+            f"{name} has other columns than the training data: {here!r} in place of {there!r}. "
+            "Select them in the same order, as in data[training_data.columns]"
         )
 
 
-def check_classes(y: np.ndarray, output: Output, loss: Loss, name: str) -> None:
-    """Refuse targets that cross_entropy cannot take with outputs like these, in whichever row they are."""
-    if not is_loss(loss, cross_entropy) or getattr(output, "ndim", 0) < 2 or output.shape[-1] == 1:
-        return
-    shape = output.shape[1:]
-    y = y[..., 0] if y.shape[1:] == (*shape[:-1], 1) else y
-    if y.shape[1:] == shape[:-1] and (bad := np.argwhere(~np.isin(y, np.arange(shape[-1])))).size:
-        raise ValueError(
-            f"{name} holds {y[tuple(bad[0])]} in row {bad[0][0]}, and the model's classes are 0 to "
-            f"{shape[-1] - 1}. Renumber the labels, or for regression pass loss=nn.mse_loss"
-        )
-    if y.shape[1:] == shape and (bad := np.argwhere((y < 0) | (y > 1))).size:
-        raise ValueError(
-            f"{name} holds {y[tuple(bad[0])]} in row {bad[0][0]}, and cross_entropy takes rows of "
-            "probabilities. For regression pass loss=nn.mse_loss"
-        )
+def count_batches(rows: int, size: int) -> tuple[int, int]:
+    """How many are full, and the rows of the last. No row is left alone, which BatchNorm and `squeeze` cannot take."""
+    full, rest = divmod(rows, size)
+    return (full - 1, size + 1) if full and rest == 1 else (full, rest)
+
+
+def batch_groups(order: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """The numbers of the rows in each batch, as arrays of a few equal batches."""
+    full, rest = np.split(order, [count_batches(len(order), size)[0] * size])
+    for start in range(0, len(full), stride := size * _BATCHES_PER_GROUP):
+        yield full[start : start + stride].reshape(-1, size)
+    if len(rest):
+        yield rest[None]

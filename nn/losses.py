@@ -20,15 +20,6 @@ def is_loss(loss: Loss, known: Loss) -> bool:
     return getattr(loss, "func", loss) is known
 
 
-def shaped(target: Value, output: Output, loss: Loss) -> Value:
-    """Targets of one number a row, as a column or not, whichever the loss needs."""
-    shape = getattr(output, "shape", ())
-    if is_loss(loss, cross_entropy):
-        return target[..., 0] if shape and target.shape == (*shape[:-1], 1) else target
-    is_one_a_row = shape[:1] == (target.size,) and output.size == target.size
-    return target.reshape(shape) if is_one_a_row else target
-
-
 def _reduced(losses: Output, reduction: str) -> Output:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")

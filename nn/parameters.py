@@ -61,6 +61,11 @@ class Inventory:
             elif isinstance(item, Tensor) and is_leaf(item):
                 self.tensors[path] = item
 
+    def added(self) -> list[str]:
+        """The paths of the plain Tensors that need a gradient, and that no constructor made."""
+        made = {id(p) for _, item in self.items if isinstance(item, Holder) for _, p in item._learnt}
+        return [path for path, p in self.parameters.items() if not (isinstance(p, Parameter) or id(p) in made)]
+
     def complete(self) -> Self:
         """Raise if the model holds a parameter where no path leads."""
         known = {id(item) for _, item in self.items}
@@ -99,6 +104,6 @@ def _conform(path: str, array: np.ndarray, tensor: Tensor) -> np.ndarray:
         raise ValueError(f"{path} has shape {array.shape} in the state, and {tensor.shape} in the model")
     with np.errstate(over="ignore"):
         cast = array.astype(tensor.dtype, order="C", casting="same_kind")
-    if np.any(np.isinf(cast) != np.isinf(array) if cast.dtype.kind == "f" else cast != array):
+    if np.any(np.isinf(cast) != np.isinf(array) if cast.dtype.kind in "fc" else cast != array):
         raise ValueError(f"{path} holds numbers too large for the model's {cast.dtype}; build it in {array.dtype}")
     return cast

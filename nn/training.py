@@ -7,23 +7,26 @@ from importlib import import_module
 import numpy as np
 
 from autograd import TraceError, jit
-from autograd.extend import Value, check, value
+from autograd.extend import Value, check, generator, value
 
 from .activations import Output
-from .contents import parts
-from .data import Table, check_classes, check_columns, dataset
-from .evaluation import predict, validate
+from .contents import find, parts
+from .data import COLUMNS, Table, batch_groups, check_columns, columns, count_batches, dataset, keep_columns
+from .evaluation import predict, sums_rows, validate
 from .history import History
 from .layers import Seed
-from .losses import Loss, cross_entropy, shaped
+from .losses import Loss, cross_entropy
 from .module import Module
 from .optim import Adam, Optimizer
+from .parameters import Inventory
 from .snapshot import Snapshot
+from .targets import checked
+
+Pair = tuple[np.ndarray, np.ndarray]
 
 STEPS_TO_REPAY_COMPILING = 500  # no clock decides it, so a seeded run can be repeated
 # After an eager product of so many multiplications, BLAS's threads spin for 0.1 s on the cores that compiled steps use.
 _BLAS_THREADS_FROM, _STEPS_LOST_TO_BLAS = 2**18, 100
-_STEPS_PER_UPDATE = 32  # of the progress bar
 
 
 def fit(
@@ -61,29 +64,32 @@ def fit(
     opt = Adam(parameters) if optimizer is None else optimizer
     if not {id(p) for p in opt.params} & {id(p) for p in parameters}:
         raise ValueError("the optimiser holds none of this model's parameters; make it from model.parameters()")
+    names, fitted = columns(x), getattr(model, COLUMNS, ())
+    if sorted(names) == sorted(fitted):  # other names mean a new task, and another order a mistake
+        check_columns("x", x, fitted)
     if validation is not None:
-        check_columns("x", x, validation[0])
-        check_columns("y", y, validation[1])
+        check_columns("validation x", validation[0], names)
+        check_columns("validation y", validation[1], columns(y))
         validation = dataset(*validation, parameters[0].dtype, "validation ")
     x, y = dataset(x, y, parameters[0].dtype)
     if validation is not None and validation[0].shape[1:] != x.shape[1:]:
-        predict(model, validation[0][:1])  # fails now, if at all, and not after an epoch
-    targets = {"y": y} if validation is None else {"y": y, "validation y": validation[1]}
-    full, rest = divmod(len(x), batch_size)
-    trainer = _Trainer(model, loss, opt, x, targets, _sizes_to_compile(opt, batch_size, full, rest, epochs))
-    generator, history = np.random.default_rng(rng), History()
+        predict(model, validation[0][:2])  # fails now, if at all, and not after an epoch
+    full, rest = count_batches(len(x), batch_size)
+    mean_rows = (full * batch_size**2 + rest**2) / len(x)  # of the batch that a row is in
+    trainer = _Trainer(model, loss, opt, (x, y), validation, _sizes_to_compile(opt, batch_size, full, rest, epochs))
+    shuffler, history = generator(rng), History()
     best, best_epoch = None, 0
     quiet = {} if progress and sys.stderr is not None else {"disable": True}  # else tqdm heeds TQDM_DISABLE
+    keep_columns(model, names)
     try:
         with tqdm(total=epochs * (full + bool(rest)), unit="step", **quiet) as bar:
             for epoch in range(epochs):
-                model.train()
-                batches = _batches(generator.permutation(len(x)), batch_size)
-                history.loss.append(trainer.epoch(batches, bar.update) / len(x))
+                groups = batch_groups(shuffler.permutation(len(x)), batch_size)
+                history.loss.append(trainer.epoch(groups, bar.update) / len(x))
                 if validation is not None or on_epoch is not None:
                     model.eval()
-                if validation is not None:
-                    validate(model, loss, *validation, history)
+                if trainer.validation is not None:
+                    validate(model, loss, *trainer.validation, mean_rows if trainer.sums else None, history)
                 if patience and history.val_loss[-1] < (np.inf if best is None else history.val_loss[best_epoch]):
                     best, best_epoch = Snapshot([*parts(model), *opt._changing()]), epoch
                 if not bar.disable:
@@ -92,9 +98,11 @@ def fit(
                 verdict = None if on_epoch is None else on_epoch(history)
                 if verdict is True or verdict is np.True_ or (patience and epoch - best_epoch >= patience):
                     break
+    finally:
         if best is not None:
             best.restore()
-    finally:
+        if not trainer.steps:
+            keep_columns(model, fitted)
         model.eval()
     return history
 
@@ -108,24 +116,15 @@ def _sizes_to_compile(opt: Optimizer, batch_size: int, full: int, rest: int, epo
     return [batch_size, rest] if steps_saved > STEPS_TO_REPAY_COMPILING else [batch_size]
 
 
-def _batches(order: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """The numbers of the rows in each batch, as arrays of equal batches."""
-    full, rest = np.split(order, [len(order) - len(order) % size])
-    for start in range(0, len(full), stride := size * _STEPS_PER_UPDATE):
-        yield full[start : start + stride].reshape(-1, size)
-    if len(rest):
-        yield rest[None]
-
-
 class _Trainer:
     """Takes the eager loop's steps. Batches of the given `sizes` are compiled, for as long as that is possible."""
 
     def __init__(
-        self, model: Module, loss: Loss, opt: Optimizer, x: Value, targets: dict[str, Value], sizes: list[int]
+        self, model: Module, loss: Loss, opt: Optimizer, data: Pair, validation: Pair | None, sizes: list[int]
     ) -> None:
         def learn(output: Output, y: Value) -> Value:
             """Gives the loss as a NumPy scalar, which is cheaper to return and to read than a Tensor."""
-            cost = loss(output, shaped(y, output, loss))
+            cost = loss(output, y)
             cost.backward()
             number = value(cost).sum() if cost.ndim else value(cost)
             check(abs(number) < np.inf, _diverged, number)  # before the update, which would spoil the model
@@ -137,21 +136,35 @@ class _Trainer:
             opt.zero_grad()
             return learn(model(x.take(rows, 0)), y.take(rows, 0))
 
-        def first_step(x: Value, y: Value, rows: Value) -> Value:
-            """Checks all targets on the way. A forward pass of its own for that would disturb a model with state."""
-            with Snapshot(parts(model)):
-                opt.zero_grad()
-                output = model(x.take(rows, 0))
-                for name, target in targets.items():
-                    check_classes(target, output, loss, name)
-                return learn(output, y.take(rows, 0))
-
-        self.opt, self.step, self.first_step = opt, step, first_step
+        self.model, self.loss, self.opt, self.learn, self.step = model, loss, opt, learn, step
         self.compiled = {size: jit(step) for size in sizes}
-        self.x, self.y, self.steps = x, targets["y"], 0
+        self.data, self.validation, self.steps, self.sums = data, validation, 0, False
+        self.modules = [(module, Inventory(module).parameters.values()) for _, module in find(model, Module)]
+
+    def _first_step(self, rows: np.ndarray) -> Value:
+        """Settles all targets on the way, as that takes an output, and leaves no mark of it on a model with state."""
+        with Snapshot(parts(self.model)):
+            self.opt.zero_grad()
+            output = self.model(self.data[0].take(rows, 0))
+            before_trials = Snapshot(parts(self.model))
+            self.data = self.data[0], checked(self.data[1], output, self.loss, "y")
+            if self.validation is not None:
+                self.validation = self.validation[0], checked(self.validation[1], output, self.loss, "validation y")
+                self.sums = sums_rows(self.model.eval(), self.loss, *self.validation)
+            before_trials.restore()
+            return self.learn(output, self.data[1].take(rows, 0))
+
+    def _set_modes(self) -> None:
+        """A module that learns nothing is in eval mode, so that its statistics stay as fixed as its weights."""
+        self.model.train()
+        learning = {id(p) for p in self.opt.params if p.requires_grad}
+        for module, parameters in self.modules:
+            if parameters and learning.isdisjoint(map(id, parameters)):
+                module.eval()
 
     def epoch(self, groups: Iterator[np.ndarray], advance: Callable[[int], object]) -> float:
         """The sum of each batch's loss times its rows."""
+        self._set_modes()
         total, start = 0.0, Snapshot(self.opt._changing())
         try:
             for batches in groups:
@@ -160,18 +173,16 @@ class _Trainer:
         finally:
             if spoilt := [p.name for p in self.opt.params if not np.isfinite(value(p)).all()]:
                 start.restore()
-                raise ValueError(
-                    f"{spoilt[0]} is no longer finite, so training stopped, with the weights of this epoch's start. "
-                    "detect_nan() finds the op"
-                )
+                raise ValueError(f"{spoilt[0]} is no longer finite, so this epoch is undone. detect_nan() finds the op")
         return total
 
     def _run(self, batches: np.ndarray) -> float:
-        total, x, y, size = 0.0, self.x, self.y, batches.shape[1]
+        total, size = 0.0, batches.shape[1]
         compiled, allowed = self.compiled.get(size), 2 + self.steps // STEPS_TO_REPAY_COMPILING
         remaining = iter(batches)
         if not self.steps:
-            total += float(self.first_step(x, y, next(remaining)))
+            total += float(self._first_step(next(remaining)))
+        x, y = self.data
         self.steps += len(batches)
         for rows in remaining:
             if compiled is not None and compiled.compilations <= allowed:

@@ -11,6 +11,7 @@ from autograd import Tensor
 from autograd.extend import Scalar
 
 from ..contents import distinct, find, join, members, parts
+from ..data import COLUMNS, keep_columns
 from ..module import Module
 from ..optim import Optimizer
 from ..parameters import Inventory, fill
@@ -19,7 +20,7 @@ from .settings import Json, pack, unpack
 
 FORMAT_VERSION = 2
 _OPTIMIZER = "optimizer/"
-_RECORDS = ("model", "random", "optimizer")  # the metadata that is JSON
+_RECORDS = ("model", "random", "optimizer", "complex")  # the metadata that is JSON
 
 
 def _optimizer_state(model: Module, optimizer: Optimizer) -> dict[str, Tensor | Scalar]:
@@ -42,14 +43,17 @@ def _settings(optimizer: Optimizer, arrays: dict[str, np.ndarray]) -> Json:
     return pack(vars(optimizer).items(), _OPTIMIZER, arrays, weights)
 
 
-def _record(model: Module, weights: Mapping[str, Tensor], arrays: dict[str, np.ndarray]) -> Json:
-    """Each module's data, whose arrays go into `arrays`, and the description of all else but the weights."""
+def _record(model: Module, declared: Mapping[str, Tensor], added: list[str], arrays: dict[str, np.ndarray]) -> Json:
+    """Each module's data, whose arrays go into `arrays`, and the description of all else but the weights.
+
+    A Tensor that was `added` may be a parameter or an input that `forward` kept, so it is both a weight and data.
+    """
     from .descriptions import describe
 
-    ids = {id(tensor) for tensor in weights.values()}
+    ids = {id(tensor) for path, tensor in declared.items() if path not in added}
     data = {path: pack(members(module) or (), path, arrays, ids) for path, module in find(model, Module)}
     data_paths = [join(path, name) for path, packed in data.items() for name in packed]
-    return {"data": data, "arrays": list(arrays), **describe(model, data_paths, ids)}
+    return {"data": data, "arrays": list(arrays), "added": added, **describe(model, data_paths, ids)}
 
 
 def _cells(model: Module, optimizer: Optimizer | None) -> dict[str, tuple[object, str]]:
@@ -67,15 +71,18 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
 
     if not isinstance(model, Module):
         raise TypeError(f"save takes the model itself, then the path; got a {type(model).__name__}")
-    target, weights = Path(path).resolve(), Inventory(model).complete().declared
+    target, inventory = Path(path).resolve(), Inventory(model).complete()
     arrays: dict[str, np.ndarray] = {}
-    record = _record(model, weights, arrays)
-    arrays |= {key: tensor.numpy() for key, tensor in distinct(weights.items())}
+    record = _record(model, inventory.declared, inventory.added(), arrays)
+    arrays |= {key: tensor.numpy() for key, tensor in distinct(inventory.declared.items())}
+    arrays |= {key: inventory.declared[key].numpy() for key in record["added"]}
     records = {"model": record, "random": {key: getattr(*place) for key, place in _cells(model, optimizer).items()}}
     if optimizer is not None:
         records["optimizer"] = {"type": type(optimizer).__name__, "settings": _settings(optimizer, arrays)}
         for key, entry in _optimizer_state(model, optimizer).items():
             arrays[key] = entry.numpy() if isinstance(entry, Tensor) else np.array(entry.value)
+    records["complex"] = [key for key, array in arrays.items() if array.dtype == np.complex128]  # safetensors lacks it
+    arrays |= {key: np.stack([arrays[key].real, arrays[key].imag], -1) for key in records["complex"]}
     metadata = {key: json.dumps(record, default=np.ndarray.tolist) for key, record in records.items()}
     metadata["deltagrad_format"] = str(FORMAT_VERSION)
     # safetensors writes an array's memory as it lies, so each must be in C order.
@@ -130,6 +137,7 @@ def load(
                 f"it has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade deltagrad"
             )
         records = {key: json.loads(metadata[key]) for key in _RECORDS if version and key in metadata}
+        arrays |= {key: arrays[key].view(np.complex128)[..., 0] for key in records.get("complex", ())}
         with Snapshot([*parts(model), *state]):
             _load_model(model, arrays, records.get("model"), weights_only)
             if optimizer is not None:
@@ -144,17 +152,22 @@ def load(
 def _load_model(model: Module, arrays: dict[str, np.ndarray], saved: Json, weights_only: bool) -> None:
     from .descriptions import compare
 
-    inventory = Inventory(model).complete()
-    not_weights = {*(saved["arrays"] if saved else ()), *(key for key in arrays if key.startswith(_OPTIMIZER))}
-    fill(inventory.tensors, {key: x for key, x in arrays.items() if key not in not_weights}, inventory.declared)
+    inventory, saved = Inventory(model).complete(), saved or {}
+    added, data = saved.get("added", []), saved.get("data", {})
+    places = {key: p for key, p in inventory.parameters.items() if key in added}
+    filled = {key for key, p in places.items() if weights_only or arrays[key].shape == p.shape}  # the rest is data
+    not_weights = {*saved.get("arrays", ()), *added, *(key for key in arrays if key.startswith(_OPTIMIZER))} - filled
+    needed = [key for key in inventory.declared if key not in added]
+    fill(inventory.tensors, {key: x for key, x in arrays.items() if key not in not_weights}, needed)
+    keep_columns(model, data.get("", {}).get(COLUMNS, ()))  # they belong to the weights
     if weights_only or not saved:
         return
-    now = _record(model, inventory.declared, {})
+    now = _record(model, inventory.declared, added, {})
     compare(saved, now)
     for path, module in find(model, Module):
-        data = saved["data"].get(path, {"training": model.training})
-        data["training"] = data["training"] and module.training  # a load never turns dropout on
-        unpack(module, data, now["data"][path], arrays)
+        own = data.get(path, {"training": model.training})
+        own["training"] = own["training"] and module.training  # a load never turns dropout on
+        unpack(module, own, now["data"][path], arrays)
 
 
 def _load_optimizer(model: Module, optimizer: Optimizer, arrays: dict[str, np.ndarray], saved: Json) -> None:

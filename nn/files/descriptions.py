@@ -37,7 +37,9 @@ _LAMBDA = "<lambda>"
 def _name(item: Any) -> str:
     name: str = getattr(item, "__name__", type(item).__name__)
     if name == _LAMBDA:  # these parts of its code are the same in every version of Python
-        name += str([*item.__code__.co_names, *(x for x in item.__code__.co_consts if isinstance(x, float))])
+        code = item.__code__  # not its co_consts, which from 3.14 on hold leftovers, such as the 0.5 of -0.5
+        loaded = {op.arg: op.argval for op in dis.get_instructions(code) if isinstance(op.argval, float)}
+        name += str([*code.co_names, *loaded.values()])
     return name
 
 

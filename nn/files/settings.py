@@ -14,6 +14,7 @@ from autograd import Tensor
 from autograd.extend import value
 
 from ..contents import PLAIN, join, members
+from ..parameters import is_learnt
 from ..snapshot import attributes
 
 Json: TypeAlias = Any
@@ -34,7 +35,8 @@ def _packed(item: Any, path: str, arrays: dict[str, np.ndarray], weights: Contai
     for kind, array_type in _ARRAYS.items():
         if isinstance(item, array_type) and item.dtype.kind in "fiub" and id(item) not in weights:
             arrays[path] = np.asarray(value(item))
-            return {kind: path, "checksum": [checksum(item), arrays[path].dtype.name, *item.shape]}
+            entry = {kind: path, "checksum": [checksum(item), arrays[path].dtype.name, *item.shape]}
+            return entry | {"requires_grad": True} if is_learnt(item) else entry
     if isinstance(item, PLAIN) and not isinstance(item, Enum):
         return item
     if not (type(item) in (tuple, list, deque, SimpleNamespace) or isinstance(item, dict)):
@@ -74,7 +76,7 @@ def _unpacked(entry: Json, arrays: Mapping[str, np.ndarray], like: Any = None) -
         case {"namespace": pairs}:
             return SimpleNamespace(**dict(_unpacked(pairs, arrays)))
         case {"Tensor": path}:
-            return Tensor(arrays[path])
+            return Tensor(arrays[path], requires_grad="requires_grad" in entry)
         case {"ndarray": path}:
             return arrays[path].copy()
         case {"generic": path}:

@@ -12,9 +12,11 @@ from autograd.extend import Value, as_operand, gradients, value
 
 from ..activations import Output
 from ..contents import parts, walk
-from ..losses import Loss, shaped
+from ..layers import Linear
+from ..losses import Loss
 from ..module import Module, watcher
 from ..snapshot import Snapshot
+from ..targets import shaped
 
 
 @dataclass
@@ -38,8 +40,13 @@ def _first_array(result: object) -> Output:
     return next((item for _, item in walk(result) if isinstance(item, (Tensor, np.ndarray))), None)
 
 
-def observe(model: Module, x: Output, target: ArrayLike | None, loss: Loss, training: bool | None = None) -> Pass:
-    """Run the model, and with a target the backward pass. No `.grad` is set, and the model is left as it was."""
+def observe(
+    model: Module, x: Output, target: ArrayLike | None, loss: Loss, training: bool | None = None, cut: bool = False
+) -> Pass:
+    """Run the model, and with a target the backward pass. No `.grad` is set, and the model is left as it was.
+
+    With `cut`, each Linear layer's output starts a new graph.
+    """
     calls: list[Call] = []
     parameters = model.parameters()
 
@@ -50,8 +57,9 @@ def observe(model: Module, x: Output, target: ArrayLike | None, loss: Loss, trai
         taken = None if taken is None else taken.copy()  # here and below, as later code may write to it
         count, result = len(calls), forward(*args, **kwargs)
         if len(calls) == count or any(isinstance(item, Tensor) for _, item in walk(layer, deep=False)):
+            result = result.detach() if cut and isinstance(layer, Linear) else result
             if isinstance(result, Tensor) and result.dtype.kind == "f" and not result.requires_grad:
-                result = Tensor(result, requires_grad=target is not None)  # a frozen layer has a δ too
+                result = Tensor(result, requires_grad=cut or target is not None)  # a frozen layer has a δ too
             calls.append(Call(layer, taken, _first_array(result)))
             return result.copy() if isinstance(result, Tensor) else result
         return result

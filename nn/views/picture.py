@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from contextvars import Context
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -45,18 +46,24 @@ def draw_network(
     """
     if x is None and target is not None:
         raise ValueError("a target needs its sample: pass x= too")
-    seen = _on_zeros(model) if x is None else observe(model, value(x), target, loss, training=False)
-    figure = _Figure(_chain(seen), seen, has_values=x is not None)
+    sample = _zeros(model) if x is None else value(x)
+    with np.errstate(all="ignore" if x is None else None):
+        seen = observe(model, sample, target, loss, training=False)
+    calls = _chain(seen)
+    if Context().run(_has_skips, model, sample):  # which needs a graph, inside no_grad too
+        raise ValueError("draw_network needs a chain of Linear layers, and this model branches; use autograd.draw")
+    figure = _Figure(calls, seen, has_values=x is not None)
     if x is not None:
         figure.outcome(target, loss)
     return figure.picture.write(path)
 
 
-def _on_zeros(model: Module) -> Pass:
-    """Only a forward pass shows the order of the layers."""
+def _zeros(model: Module) -> np.ndarray:
+    """A row that the model takes. Only a forward pass shows which layer is the first."""
     for _, layer in find(model, Linear):
         with suppress(Exception), np.errstate(all="ignore"):
-            return observe(model, np.zeros((1, layer.weight.shape[1])), None, cross_entropy, training=False)
+            observe(model, row := np.zeros((1, layer.weight.shape[1])), None, cross_entropy, training=False)
+            return row
     raise ValueError(
         "draw_network needs Linear layers that run on a row of numbers, or else a sample as x=. "
         "It draws no convolutions; for those, use nn.summary"
@@ -67,16 +74,26 @@ def _chain(seen: Pass) -> list[Call]:
     calls = [call for call in seen.calls if isinstance(call.layer, Linear)]
     if any(call.output.size != call.output.shape[-1] for call in calls):
         raise ValueError("draw_network shows one sample, and its layers got several; pass x=x[0], target=y[0]")
-    if not calls or not all(_feeds(before.output, after.input) for before, after in pairwise(calls)):
+    if not calls or any(before.output.size != np.size(after.input) for before, after in pairwise(calls)):
         shapes = [call.layer.weight.shape for call in calls]
         raise ValueError(f"draw_network needs a chain of Linear layers, and they are {shapes}; try autograd.draw")
     return calls
 
 
-def _feeds(output: Tensor, taken: object) -> bool:
-    if not isinstance(taken, Tensor) or taken.size != output.size:
-        return False
-    return not (output.requires_grad and taken.requires_grad) or gradients(taken.sum(), [output])[0] is not None
+@np.errstate(all="ignore")
+def _has_skips(model: Module, x: np.ndarray) -> bool:
+    """Whether a Linear layer or the result takes anything from further back than the layer before it."""
+    start = Tensor(x, requires_grad=x.dtype.kind == "f")
+    try:
+        seen = observe(model, start, None, cross_entropy, training=False, cut=True)
+    except TypeError:  # the model needs its input as an array
+        seen = observe(model, x, None, cross_entropy, training=False, cut=True)
+    calls = _chain(seen)
+    sources = [start, *(call.output for call in calls)]
+    for k, taken in enumerate([*(call.input for call in calls), seen.output]):
+        if isinstance(taken, Tensor) and any(g is not None for g in gradients(taken, sources[:k])):
+            return True
+    return not all(isinstance(call.input, Tensor) for call in calls[1:])
 
 
 def _shown(size: int) -> list[int | None]:
