@@ -17,31 +17,36 @@ def shaped(y: np.ndarray, output: Output, loss: Loss) -> np.ndarray:
         return y
     if is_loss(loss, mse_loss) or is_loss(loss, binary_cross_entropy_with_logits):
         return y.reshape(-1, *shape[1:])
-    forms = [y.reshape(-1, *row) for row in dict.fromkeys([y.shape[1:], shape[1:], (), (1,)])]
-    return _form_that_pairs(forms, output if len(output) > 1 else np.concatenate([output, output]), loss)
+    rows = output if len(output) > 1 else np.concatenate([output, output])  # one alone cannot be paired wrongly
+    return y.reshape(-1, *_pairing_shape(y, rows, loss))
 
 
-def _form_that_pairs(forms: list[np.ndarray], output: Output, loss: Loss) -> np.ndarray:
-    """A loss that pairs each output with its target fails on one target too many. One that broadcasts does not."""
+def _pairing_shape(y: np.ndarray, output: Output, loss: Loss) -> tuple[int, ...]:
+    """The shape of a row of targets with which the loss pairs rows: it then fails if there is a target too many."""
+    values, given = np.unique(y), y.shape[1:]
 
-    def cost(y: np.ndarray, extra: int = 0) -> float | None:
+    def cost(shape: tuple[int, ...], extra: int = 0) -> float:
         with suppress(Exception), np.errstate(all="ignore"):
-            return loss(output.copy(), np.resize(y, (len(output) + extra, *y.shape[1:]))).item()
-        return None
+            return loss(output.copy(), np.resize(values, (len(output) + extra, *shape))).item()
+        return np.nan
 
-    costs = [(y, found) for y in forms if (found := cost(y)) is not None]
-    costs = [(y, found) for y, found in costs if cost(y, extra=1) is None] or costs
-    if forms[0].ndim != output.ndim and not all(np.isclose(found, costs[0][1], equal_nan=True) for _, found in costs):
+    usable = [shape for shape in dict.fromkeys([given, output.shape[1:], (), (1,)]) if not np.isnan(cost(shape))]
+    pairing = [shape for shape in usable if np.isnan(cost(shape, extra=1))]
+    chosen = [*pairing, *usable, given][0]
+    # The choice must not matter. And if nothing pairs, the loss must ignore a target too many, as `zip` does.
+    rivals = [cost(shape) for shape in pairing if y.ndim != output.ndim] if pairing else [cost(chosen, extra=1)]
+    is_repeatable = (expected := cost(chosen)) == cost(chosen)
+    if is_repeatable and not np.allclose(rivals, expected):
         raise ValueError(
-            f"the output has shape {output.shape} and y has {forms[0].shape}, and the loss depends on whether y is a "
-            "column. In the loss, reshape the targets to the shape that it needs"
+            f"the loss broadcasts outputs of shape {output.shape} against targets, where y has shape {y.shape}. "
+            "Give both one shape in the loss, as in output.ravel() - target.ravel()"
         )
-    return costs[0][0] if costs else forms[0]
+    return chosen
 
 
 def checked(y: np.ndarray, output: Output, loss: Loss, name: str) -> np.ndarray:
     """`shaped`, which refuses targets that cross_entropy cannot take with such outputs, in whichever row they are."""
-    y = shaped(y, output, loss)
+    y = shaped(y, output[None] if getattr(output, "ndim", 1) == 0 else output, loss)  # one row, squeezed
     if not is_loss(loss, cross_entropy) or getattr(output, "ndim", 0) < 2 or output.shape[-1] == 1:
         return y
     shape = output.shape[1:]

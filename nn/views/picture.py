@@ -49,10 +49,8 @@ def draw_network(
     sample = _zeros(model) if x is None else value(x)
     with np.errstate(all="ignore" if x is None else None):
         seen = observe(model, sample, target, loss, training=False)
-    calls = _chain(seen)
-    if Context().run(_has_skips, model, sample):  # which needs a graph, inside no_grad too
-        raise ValueError("draw_network needs a chain of Linear layers, and this model branches; use autograd.draw")
-    figure = _Figure(calls, seen, has_values=x is not None)
+    Context().run(_check_chain, model, sample)  # it needs a graph, inside no_grad too
+    figure = _Figure(seen, has_values=x is not None)
     if x is not None:
         figure.outcome(target, loss)
     return figure.picture.write(path)
@@ -70,30 +68,26 @@ def _zeros(model: Module) -> np.ndarray:
     )
 
 
-def _chain(seen: Pass) -> list[Call]:
-    calls = [call for call in seen.calls if isinstance(call.layer, Linear)]
-    if any(call.output.size != call.output.shape[-1] for call in calls):
-        raise ValueError("draw_network shows one sample, and its layers got several; pass x=x[0], target=y[0]")
-    if not calls or any(before.output.size != np.size(after.input) for before, after in pairwise(calls)):
-        shapes = [call.layer.weight.shape for call in calls]
-        raise ValueError(f"draw_network needs a chain of Linear layers, and they are {shapes}; try autograd.draw")
-    return calls
+def _linear(seen: Pass) -> list[Call]:
+    return [call for call in seen.calls if isinstance(call.layer, Linear)]
 
 
 @np.errstate(all="ignore")
-def _has_skips(model: Module, x: np.ndarray) -> bool:
-    """Whether a Linear layer or the result takes anything from further back than the layer before it."""
+def _check_chain(model: Module, x: np.ndarray) -> None:
+    """Each Linear layer, and the result, may take only from the layer before it."""
     start = Tensor(x, requires_grad=x.dtype.kind == "f")
     try:
         seen = observe(model, start, None, cross_entropy, training=False, cut=True)
     except TypeError:  # the model needs its input as an array
         seen = observe(model, x, None, cross_entropy, training=False, cut=True)
-    calls = _chain(seen)
-    sources = [start, *(call.output for call in calls)]
-    for k, taken in enumerate([*(call.input for call in calls), seen.output]):
-        if isinstance(taken, Tensor) and any(g is not None for g in gradients(taken, sources[:k])):
-            return True
-    return not all(isinstance(call.input, Tensor) for call in calls[1:])
+    calls = _linear(seen)
+    if any(call.output.size != call.output.shape[-1] for call in calls):
+        raise ValueError("draw_network shows one sample, and its layers got several; pass x=x[0], target=y[0]")
+    sources, takers = [start, *(call.output for call in calls)], [*(call.input for call in calls), seen.output]
+    skips = (g is not None for k, t in enumerate(takers) if isinstance(t, Tensor) for g in gradients(t, sources[:k]))
+    fits = (isinstance(b.input, Tensor) and b.input.size == a.output.size for a, b in pairwise(calls))
+    if not calls or any(skips) or not all(fits):
+        raise ValueError("draw_network needs a chain of Linear layers, with no branch or skip; use autograd.draw")
 
 
 def _shown(size: int) -> list[int | None]:
@@ -113,7 +107,8 @@ def _coloured(text: str, colour: str, size: int = 13) -> str:
 class _Figure:
     """Every position is fixed here, in inches, and Graphviz only draws."""
 
-    def __init__(self, calls: list[Call], seen: Pass, has_values: bool) -> None:
+    def __init__(self, seen: Pass, has_values: bool) -> None:
+        calls = _linear(seen)
         self.calls, self.seen, self.has_values = calls, seen, has_values
         self.sizes = sizes = [calls[0].layer.weight.shape[1], *(call.output.size for call in calls)]
         is_small = all((a + 1) * b <= _WEIGHTS_WRITTEN_UP_TO for a, b in pairwise(sizes)) and len(calls) <= 4

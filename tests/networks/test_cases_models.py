@@ -71,12 +71,34 @@ def test_so_it_does_in_a_summary_and_after_batches_of_one(loss):
     assert_allclose([history.val_loss[0], nn.summary(model, X, LINE, loss).loss], expected)
 
 
-def test_a_loss_that_broadcasts_either_way_is_refused():
-    def loss(o, t):
-        return ((o - t) ** 2).mean() + abs(o.squeeze() - t).mean()
+def test_and_after_batches_of_one_that_are_squeezed():
+    model, data = nn.Sequential(nn.Linear(2, 1, rng=0), np.squeeze), (X, LINE[:, None])
+    history = nn.fit(model, *data, loss=SQUARED_ERRORS["plain"], batch_size=1, epochs=1, validation=data, **QUIET)
+    assert_allclose(history.val_loss, np.mean((affine(model[0], X)[:, 0] - LINE) ** 2))
 
-    with pytest.raises(ValueError, match=r"\(32, 1\).*\(64,\).*reshape the targets"):
-        nn.fit(nn.Linear(2, 1, rng=0), X, LINE, loss=loss, **QUIET)
+
+@pytest.mark.parametrize("y", [LINE, np.sort(Y)])
+@pytest.mark.parametrize(
+    "loss",
+    [lambda o, t: ((o - t) ** 2).mean() + abs(o.squeeze() - t).mean(), lambda o, t: ((o - t.squeeze()) ** 2).mean()],
+)
+def test_a_loss_that_broadcasts_either_way_is_refused(loss, y):
+    with pytest.raises(ValueError, match=r"broadcasts.*\(8, 1\).*\(64,\).*ravel"):
+        nn.fit(nn.Linear(2, 1, rng=0), X, y, loss=loss, batch_size=8, **QUIET)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda o, t: (o**2).mean(),
+        lambda o, t: sum((a[0] - b) ** 2 for a, b in zip(o, t, strict=False)),
+        lambda o, t: ((o.ravel() - t.ravel() + 0.1 * np.random.randn()) ** 2).mean(),
+    ],
+    ids=["no targets", "zip", "noisy"],
+)
+def test_other_sound_losses_are_not_refused(loss):
+    history = nn.fit(nn.Linear(2, 1, rng=0), X, LINE, loss=loss, epochs=99, **QUIET)
+    assert history.loss[-1] < history.loss[0]
 
 
 @pytest.mark.parametrize("way", ["itself", "pickle", "file", "weights only"])
