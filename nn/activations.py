@@ -1,13 +1,15 @@
 """Activation functions and the softmax family. All take Tensors or arrays, and stay finite at extremes."""
 
 import math
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Never, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd import Tensor
 from autograd.extend import Value, as_operand, constant, define, total, value
+
+from .pytorch_names import explained, refuse
 
 Output: TypeAlias = Any  # of a layer or a loss: a Tensor or an array as its input is, or what a `forward` returns
 A = TypeVar("A", Tensor, Output)  # a Tensor gives a Tensor, and anything else an array
@@ -94,21 +96,33 @@ def relu(x: A) -> A:
     return _relu.apply((floats(x),))
 
 
+@explained
+def leaky_relu(x: A, slope: float = 0.01) -> A:
+    """x where it is positive, and slope · x elsewhere, which includes 0."""
+    x = floats(x)
+    return np.where(x > 0, x, slope * x)
+
+
 def gelu(x: A) -> A:
     """The Gaussian error linear unit, in its tanh form."""
     return _gelu.apply((floats(x),))
 
 
-def softmax(x: A, axis: int = -1) -> A:
+def softmax(x: A, axis: int = -1, **unknown: Never) -> A:
     """eˣ / Σ eˣ along `axis`."""
+    if unknown:
+        refuse("softmax", softmax, unknown)
     return _softmax.apply((floats(x),), {"axis": axis})
 
 
-def log_softmax(x: A, axis: int = -1) -> A:
+def log_softmax(x: A, axis: int = -1, **unknown: Never) -> A:
     """log(softmax(x)), without overflow or underflow."""
+    if unknown:
+        refuse("log_softmax", log_softmax, unknown)
     return _log_softmax.apply((floats(x),), {"axis": axis})
 
 
+@explained
 def logsumexp(x: A, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> A:
     """log(Σ eˣ) along `axis`. A row that is all -inf gives -inf and a gradient of zeros."""
     x = floats(x)

@@ -18,6 +18,7 @@ from .activations import A, Output, floats
 from .layers import Seed
 from .module import Module
 from .parameters import Parameter
+from .pytorch_names import explained
 
 Size = int | tuple[int, int]
 
@@ -42,6 +43,7 @@ def _batch_last(x: Value, window: tuple[int, ...], padding: tuple[int, int] = (0
 class Conv2d(Module):
     """Slides `filters` learnt windows over the images. The weight has shape (filters, channels, height, width)."""
 
+    @explained
     def __init__(
         self,
         channels: int,
@@ -91,6 +93,7 @@ def _first_max_rule(g: Value, out: Value, x: Value) -> Value:
 _first_max = define("max_pool", lambda x: reduce(np.maximum, x), _first_max_rule)
 
 
+@explained
 def max_pool2d(x: A, size: Size) -> A:
     """The largest value of each window. Rows and columns left over are dropped, and the first of a tie wins."""
     height, width = _pair("size", size)

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.extend import value
+from autograd.extend import generator, value
+
+from .layers import Seed
 
 Table: TypeAlias = Any  # an array, a Tensor, nested lists or a pandas object
 
@@ -87,6 +89,8 @@ def check_columns(name: str, data: Table, fitted: tuple[str, ...]) -> None:
 
 def count_batches(rows: int, size: int) -> tuple[int, int]:
     """How many are full, and the rows of the last. No row is left alone, which BatchNorm and `squeeze` cannot take."""
+    if size < 1:
+        raise ValueError(f"batch_size must be positive, and is {size}")
     full, rest = divmod(rows, size)
     return (full - 1, size + 1) if full and rest == 1 else (full, rest)
 
@@ -98,3 +102,18 @@ def batch_groups(order: np.ndarray, size: int) -> Iterator[np.ndarray]:
         yield full[start : start + stride].reshape(-1, size)
     if len(rest):
         yield rest[None]
+
+
+class batches:
+    """Shuffled pairs of arrays, each row once. Every loop over it takes a new order, as `fit` does in each epoch."""
+
+    def __init__(self, x: Table, y: Table, batch_size: int = 32, rng: Seed = None) -> None:
+        (self._x, self._y), self._size, self._rng = dataset(x, y, None), batch_size, generator(rng)
+
+    def __len__(self) -> int:
+        full, rest = count_batches(len(self._x), self._size)
+        return full + bool(rest)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        groups = batch_groups(self._rng.permutation(len(self._x)), self._size)
+        return ((self._x[rows], self._y[rows]) for group in groups for rows in group)

@@ -13,6 +13,7 @@ from autograd.extend import Random, Value, assign, check, define, generator, tot
 from .activations import Output, floats, whole_rows
 from .module import Module, watcher
 from .parameters import Parameter
+from .pytorch_names import explained
 
 Seed: TypeAlias = "int | np.random.Generator | None"  # quoted, as np.random is slow to import
 Layer = Callable[[Output], Output]
@@ -54,6 +55,7 @@ def _features(layer: Module, x: ArrayLike, weight: Parameter) -> Output:
 class Linear(Module):
     """u = W x + b, for one sample or a batch. W has shape (n_out, n_in) and starts within ±√(1 / n_in); b at 0."""
 
+    @explained
     def __init__(
         self, n_in: int, n_out: int, bias: bool = True, *, rng: Seed = None, dtype: DTypeLike = np.float64
     ) -> None:
@@ -143,6 +145,7 @@ _standardise = define(
 class LayerNorm(Module):
     """Scale the last axis to mean 0 and variance 1, then apply a learnt weight and bias."""
 
+    @explained
     def __init__(self, n: int, *, eps: float = 1e-5, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(np.ones(n), dtype=dtype)
         self.bias = Parameter(np.zeros(n), dtype=dtype)
@@ -158,6 +161,7 @@ class BatchNorm(Module):
     Training uses the batch's own statistics and keeps running means of them, which eval mode uses.
     """
 
+    @explained
     def __init__(self, n: int, *, eps: float = 1e-5, momentum: float = 0.1, dtype: DTypeLike = np.float64) -> None:
         if not 0 <= momentum <= 1:
             raise ValueError(f"momentum is the newest batch's share, from 0 to 1, and got {momentum}")
@@ -194,6 +198,7 @@ class BatchNorm(Module):
 class Embedding(Module):
     """A table of `count` learnt vectors of `size` numbers, looked up by integer."""
 
+    @explained
     def __init__(self, count: int, size: int, *, rng: Seed = None, dtype: DTypeLike = np.float64) -> None:
         self.weight = Parameter(generator(rng).standard_normal((count, size)), dtype=dtype)
 

@@ -37,7 +37,7 @@ class MLP(Module):
     ) -> None:
         if np.ndim(sizes) != 1 or len(sizes) < 2:
             raise ValueError(f"MLP takes one list of sizes from input to output, as in MLP([3, 4, 1]); got {sizes}")
-        if not callable(activation):
+        if not callable(activation) or isinstance(activation, type):
             raise TypeError(f"the activation must be a function such as nn.relu, and got {activation!r}")
         rng = generator(rng)
         self.layers = [Linear(n_in, n_out, rng=rng, dtype=dtype) for n_in, n_out in pairwise(sizes)]

@@ -52,8 +52,8 @@ def fit(
     """
     tqdm = import_module("tqdm.auto" if progress else "tqdm").tqdm  # the first may warn in a notebook
 
-    if batch_size < 1 or epochs < 0:
-        raise ValueError(f"batch_size must be positive and epochs not negative; got {batch_size} and {epochs}")
+    if epochs < 0:
+        raise ValueError(f"epochs cannot be negative, and is {epochs}")
     if not callable(loss) or isinstance(optimizer, (str, type)):
         raise TypeError("fit takes objects, as in loss=nn.mse_loss, optimizer=nn.Adam(model.parameters())")
     if validation is not None and not (isinstance(validation, (tuple, list)) and len(validation) == 2):

@@ -1,4 +1,4 @@
-"""Model files: safetensors with PyTorch's key names. docs/files.md describes the format."""
+"""Model files: safetensors with PyTorch's key names. docs/guarantees.md describes the format."""
 
 import json
 import os

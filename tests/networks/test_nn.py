@@ -346,7 +346,7 @@ def test_the_extension_interface_cannot_spoil_a_graph():
 @pytest.mark.parametrize(
     ("mistake", "cure"),
     [
-        (lambda x: nn.ReLU(), "use nn.relu"),
+        (lambda x: nn.MSELoss(), "use nn.mse_loss"),
         (lambda x: x.permute(1, 0, 2), "transpose"),
         (lambda x: x.view(2, -1), "reshape"),
         (lambda x: x.transpose(1, 2), "swapaxes"),
