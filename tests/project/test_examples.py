@@ -95,3 +95,22 @@ def test_per_sample_gradients():
     from per_sample_gradients import main
 
     assert main() >= 0.9
+
+
+def test_transformer():
+    from transformer import TEXT, main
+
+    assert main() == TEXT
+
+
+def test_the_transformer_does_not_look_ahead():
+    from transformer import Transformer
+
+    first, second = Transformer()(np.array([[1, 2, 3, 4], [1, 2, 5, 6]])).numpy()
+    assert np.allclose(first[:2], second[:2]) and not np.allclose(first[2:], second[2:])
+
+
+def test_lstm():
+    from lstm import SOUNDS, main
+
+    assert main() == [f"{animal} at home says {sound}." for animal, sound in SOUNDS.items()]
