@@ -1,13 +1,13 @@
 """Pickles and copies of a Tensor. A leaf's copy is a new leaf, and a result's passes its gradient back or raises."""
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..engine.broadcasting import Value
 from ..engine.graph import Node
-from ..engine.primitive import Handle, node_of
+from ..engine.primitive import node_of
 from .history import LOST, ancestry
 from .hooks import transforming, using
 from .parts import grad_of
