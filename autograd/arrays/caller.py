@@ -3,27 +3,33 @@
 import inspect
 import linecache
 import opcode
+import re
 import sys
 from collections.abc import Callable, Iterable
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
 OUR_PACKAGES = frozenset({"autograd", "nn"})
 _NOT_THE_USERS = OUR_PACKAGES | {"numpy", "scipy", "contextlib"}
 
-USE_DENSE = "Use a dense matrix, A.toarray(), or give the sparse operation a derivative with autograd.primitive"
-USE_OUR_SCIPY = (
-    "Import it from autograd.scipy, which has derivatives for much of special, stats and linalg. If you did, build it "
-    "from NumPy's functions, such as np.interp and np.convolve, or give it a derivative with autograd.primitive"
-)
-USE_NEWTON = (
-    "To minimise, pass value_and_grad(f) with jac=True. To differentiate a root, find it with detach() on the "
-    "parameters, and then take one Newton step with the Tensors"
-)
+USE_DENSE = "Use a dense matrix, A.toarray()"
+USE_PRIMITIVE = "Build it from NumPy's functions, or give it a derivative with autograd.primitive"
 _CURES = {
     "scipy.sparse": USE_DENSE,
-    "scipy.integrate": "SciPy's solvers and integrals cannot be differentiated. Write a fixed-step loop, such as "
-    "Runge-Kutta, or use autograd.scan; for an integral, use np.trapezoid",
+    "scipy.integrate": "Write a fixed-step loop, such as Runge-Kutta, or use np.trapezoid for an integral",
+}
+_IN_OUR_SCIPY = (  # which lies above this layer, and may not be loaded
+    r"special.(logsumexp|(log_)?softmax|polygamma|multigammaln)|stats.(multivariate_normal|dirichlet)(.(log)?pdf)?"
+    r"|linalg.(expm|sqrtm|solve(_triangular)?|cho(lesky|_factor|_solve)|lstsq|p?inv|qr|det|norm|svd(vals)?|eig(vals)?h?)"
+    r"|stats.((log)?norm|t|(half)?cauchy|laplace|logistic|uniform|expon|gamma|chi2|beta|weibull_min|bernoulli|n?binom"
+    r"|poisson).(log)?(pdf|pmf|cdf|sf)"
+)
+_CURES_BY_NAME = {
+    rf"scipy.({_IN_OUR_SCIPY})": "Import it from autograd.scipy",
+    r"scipy.optimize.(minimize|basinhopping)": "Pass it value_and_grad(f) with jac=True, and start from an ndarray",
+    r"scipy.optimize.*": "Solve with detach() on the parameters, and then take one Newton step with the Tensors",
+    r".*": USE_PRIMITIVE,
 }
 
 
@@ -41,7 +47,7 @@ def user_position() -> tuple[str, int]:
 
 def is_assigning(frame: FrameType) -> bool:
     """Whether a frame is at a statement `x[i] = v` of its own, and not in a call of compiled code."""
-    return opcode.opname[frame.f_code.co_code[frame.f_lasti]] == "STORE_SUBSCR"
+    return opcode.opname[frame.f_code.co_code[frame.f_lasti]] in ("STORE_SUBSCR", "STORE_SLICE")
 
 
 def cure_for_library(frames: Iterable[tuple[FrameType, int]]) -> str | None:
@@ -64,10 +70,21 @@ def scipy_caller() -> str | None:
             decorated = [f for f in map(names.get, code.co_freevars) if inspect.isfunction(f)]
             if decorated and "<locals>" in code.co_qualname:
                 module, code = decorated[0].__module__ or module, inspect.unwrap(decorated[0]).__code__
-            owner = getattr(names.get("self"), "name", None)  # of a distribution
-            name = ".".join([*module.split(".")[:2], f"{owner}.{code.co_name}" if owner else code.co_qualname])
+            owner = getattr(names.get("self"), "dist", names.get("self"))  # a frozen distribution has a `dist`
+            name = f"{owner.__class__.__name__}.{code.co_name}" if "self" in names else code.co_qualname
+            name = ".".join([*module.split(".")[:2], re.sub(r"_(gen|frozen)\b|\.__(init|call)__", "", name)])
+        elif name and module.startswith("autograd.scipy"):
+            name = f"autograd.{name.removeprefix('autograd.')}"
         frame = frame.f_back
     return name
+
+
+def refusal_in_scipy() -> str | None:
+    """The whole message for a gradient that is about to be lost, if SciPy is the cause."""
+    name, cure = scipy_caller(), cure_for_library(walk_stack(None))
+    if name and not cure:
+        cure = next(cure for names, cure in _CURES_BY_NAME.items() if re.fullmatch(names, name))
+    return cure and f"{name or 'SciPy'} would lose the gradient of a Tensor. {cure}."
 
 
 def show_position(file: str, line: int) -> str:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -23,7 +22,7 @@ from ..engine.primitive import Primitive, node_of
 from ..engine.rules import UFUNCS
 from . import copies, labels
 from . import writes as writes  # which signs up the square brackets
-from .caller import USE_NEWTON, USE_OUR_SCIPY, cure_for_library, is_assigning, scipy_caller
+from .caller import is_assigning, refusal_in_scipy
 from .complex import check_real
 from .dispatch import USE_OUR_NUMPY, LostGradient
 from .drafts import write
@@ -200,9 +199,7 @@ class Tensor(Operand, engine.Tensor):
 
     def _keep_gradient(self, what: str, cure: str) -> None:
         if current().recording and self.requires_grad:
-            if name := scipy_caller():
-                what, cure = f"A Tensor was handed to {name}", USE_NEWTON if ".optimize." in name else USE_OUR_SCIPY
-            raise LostGradient(f"{what}, which would lose its gradient. {cure_for_library(walk_stack(None)) or cure}.")
+            raise LostGradient(refusal_in_scipy() or f"{what}, which would lose its gradient. {cure}.")
 
     def _concrete(self, what: str) -> Value:
         value = node_of(self).out

@@ -28,9 +28,9 @@ def linspace(
     return (points, step if steps > 0 else np.nan) if retstep else points
 
 
-implements(np.logspace)(
-    lambda start, stop, num=50, endpoint=True, base=10.0: base ** np.linspace(start, stop, num, endpoint)
-)
+@implements(np.logspace)
+def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0) -> Value:
+    return base ** np.linspace(start + np.zeros(np.shape(base), bool) if np.ndim(base) else start, stop, num, endpoint)
 
 
 @implements(np.geomspace)
@@ -48,7 +48,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Val
     k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
     (x0, x1), (f0, f1) = ((take(array, k), take(array, k + 1, mode="clip")) for array in (xp, fp))
     inside = f0 + (f1 - f0) / np.where(x1 == x0, 1, x1 - x0) * (np.where(np.isinf(x), x0, x) - x0)
-    is_known = (x == x0) | (x == x1) | ((f0 == f1) & (x == x))  # even beside a value that is not finite
+    is_flat = (f0 == f1) | (np.isinf(f0) & np.isfinite(f1))
+    is_known = (x == x0) | (x == x1) | (is_flat & (x == x))  # even beside a value that is not finite
     inside = np.where(is_known & (np.isnan(inside) | (x0 == x1)), np.where(x == x1, f1, f0), inside)
     ends = np.where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
     return np.where((x < xp[0]) | (x > xp[-1]), ends, inside)[()]

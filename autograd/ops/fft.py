@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..arrays.dispatch import Unsupported
 from ..arrays.indexing import along
 from ..arrays.registry import define, implements
 from ..engine.broadcasting import Value
@@ -71,6 +72,8 @@ def _over(last: Primitive, others: Primitive, default: Any) -> Callable[..., Val
         sizes = [None] * len(axes) if s is None else s
         if len(sizes) != len(axes):
             raise ValueError(f"s={s} and axes={axes} have different lengths")
+        if not 0 < len(axes) == len({normalize_axis_index(axis, a.ndim) for axis in axes}):
+            raise Unsupported(f"needs one or more distinct axes on Tensors, and got {axes}")
         steps = [(others, a.shape[axis] if n == -1 else n, axis) for n, axis in zip(sizes, axes, strict=True)]
         steps[-1:] = [(last, n, axis) for _, n, axis in steps[-1:]]
         for op, n, axis in steps if last is IRFFT else steps[::-1]:

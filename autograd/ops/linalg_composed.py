@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.dispatch import Unsupported
 from ..arrays.inputs import as_operand, value_of
 from ..arrays.registry import implements
 from ..engine.broadcasting import Value
@@ -51,6 +52,8 @@ def cond(x: Value, p: Any = None) -> Any:
 
 @implements(np.linalg.matrix_rank)
 def matrix_rank(A: Value, tol: Any = None, *, rtol: Any = None) -> Value:
+    if tol is not None and (A.ndim < 2 or rtol is not None):
+        raise Unsupported("takes tol on Tensors only for matrices, and without rtol")
     s = np.linalg.svdvals(np.atleast_2d(value_of(A)))
     if tol is None:
         tol = s[..., 0] * (max(A.shape[-2:], default=1) * np.finfo(s.dtype).eps if rtol is None else rtol)
@@ -73,6 +76,8 @@ def matrix_power(a: Value, n: int) -> Value:
 def multi_dot(arrays: Sequence[Value]) -> Value:
     """From whichever end is narrower."""
     arrays = [as_operand(x) for x in arrays]
+    if len(arrays) < 2 or any(x.ndim > 2 for x in arrays):
+        raise Unsupported("needs two or more matrices or vectors on Tensors")
     if math.prod(arrays[0].shape[:-1]) <= math.prod(arrays[-1].shape[1:]):
         return reduce(np.matmul, arrays)
     return reduce(lambda product, x: np.matmul(x, product), arrays[::-1])

@@ -1,12 +1,13 @@
 """Rules for the ufuncs of scipy.special. This file is loaded when one of them first meets a Tensor."""
 
+import inspect
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import scipy
-from scipy import special as sp
+import scipy.special
 
 from ..arrays.dispatch import FUNCTIONS
 from ..arrays.registry import HELPERS, define
@@ -17,6 +18,14 @@ from ..engine.primitive import Primitive, Rule
 
 HELPERS["scipy"] = scipy
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+
+# With SCIPY_ARRAY_API set, SciPy wraps its ufuncs in functions that take no Tensor.
+sp: Any = SimpleNamespace(**{name: inspect.unwrap(getattr(scipy.special, name)) for name in scipy.special.__all__})
+
+
+class NoDerivative(TypeError):
+    """A gradient was wanted by an order or a shape."""
 
 
 def ufunc(function: np.ufunc, *rules: Rule | None) -> None:
@@ -27,10 +36,7 @@ def ufunc(function: np.ufunc, *rules: Rule | None) -> None:
     def checked(*args: Any) -> Value:
         for k, (x, rule) in enumerate(zip(args, rules, strict=True)):
             if rule is None and isinstance(x, Tensor) and x.requires_grad and current().recording:
-                raise TypeError(
-                    f"scipy.special.{name} has no derivative by its argument {k}. "
-                    "Hold that constant, or give the function a derivative with autograd.primitive"
-                )
+                raise NoDerivative(f"scipy.special.{name} has no derivative by its argument {k}. Hold that constant.")
         return op(*args)
 
     FUNCTIONS[function] = op if all(rules) else checked
@@ -41,12 +47,35 @@ def _slope(function: np.ufunc, slope: Callable[..., Value]) -> None:
     ufunc(function, *[None] * (function.nin - 1), lambda g, out, *operands: g * slope(out, *operands))
 
 
+def log_powers(rest: Any, x: Value, a: Value, b: Value | None = None) -> Value:
+    """The logarithm of exp(rest) · xᵃ · (1 − x)ᵇ, which is the form of many densities."""
+    return rest + sp.xlogy(a, x) if b is None else rest + sp.xlogy(a, x) + sp.xlog1py(b, -x)
+
+
+def powers(rest: Any, x: Value, a: Value, b: Value | None = None) -> Value:
+    """That product. A factor that is 0 stays out of the logarithm, where it would lose its slope."""
+    at_0 = (x == 0) & (a > 0)
+    factor, rest = np.where(at_0, x, 1) ** a, rest + sp.xlogy(a, np.where(at_0, 1, x))
+    if b is not None:
+        at_1 = (x == 1) & (b > 0)
+        factor, rest = factor * np.where(at_1, 1 - x, 1) ** b, rest + sp.xlog1py(b, np.where(at_1, 0, -x))
+    return factor * np.exp(rest)
+
+
+def log_student(t: Value, df: Value) -> Value:
+    """Student's log density. Towards the normal its terms cancel, and series in 1 / df take over."""
+    u, w, few = 1 / df, t * t / df, np.where(df > 100, 1, df)
+    peak = np.where(df > 100, -u / 4 + u**3 / 24 - u**5 / 20 - LOG_ROOT_2PI, -sp.betaln(few / 2, 0.5) - np.log(few) / 2)
+    series = t * t * (1 - w * (1 / 2 - w * (1 / 3 - w * (1 / 4 - w / 5))))
+    return peak - (1 + u) / 2 * np.where(w < 1e-3, series, np.where(w < 1e-3, 1, df) * np.log1p(w))
+
+
 def _gamma_density(a: Value, x: Value) -> Value:
-    return np.exp(sp.xlogy(a - 1, x) - x - sp.gammaln(a))
+    return powers(-x - sp.gammaln(a), x, a - 1)
 
 
 def _beta_density(a: Value, b: Value, x: Value) -> Value:
-    return np.exp(sp.xlogy(a - 1, x) + sp.xlog1py(b - 1, -x) - sp.betaln(a, b))
+    return powers(-sp.betaln(a, b), x, a - 1, b - 1)
 
 
 def _erfcx_slope(out: Value, x: Value) -> Value:
@@ -107,7 +136,7 @@ _slope(sp.erfcinv, lambda out, x: -ROOT_PI / 2 * np.exp(out * out))
 _slope(sp.ndtr, lambda out, x: np.exp(-0.5 * x * x) / (ROOT_2 * ROOT_PI))
 _slope(sp.ndtri, lambda out, x: ROOT_2 * ROOT_PI * np.exp(0.5 * out * out))
 _slope(sp.log_ndtr, _log_ndtr_slope)
-_slope(sp.stdtr, lambda out, df, t: np.exp(-(df + 1) / 2 * np.log1p(t * t / df) - sp.betaln(df / 2, 0.5)) / df**0.5)
+_slope(sp.stdtr, lambda out, df, t: np.exp(log_student(t, df)))
 
 _slope(sp.expit, lambda out, x: out * sp.expit(-x))
 _slope(sp.log_expit, lambda out, x: sp.expit(-x))

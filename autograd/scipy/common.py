@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from ..arrays.dispatch import FUNCTIONS, dispatch
 from ..arrays.inputs import as_operand, holds_operands
 from ..ops import special as special  # which lets generated source name scipy
+from ..ops.linalg import holds
+from ..transforms.tree import leaves
 
-_HINTS = ("overwrite_a", "overwrite_b", "check_finite")  # which only allow SciPy to save work
+_HINTS = ("overwrite_a", "overwrite_b", "lwork")  # which only allow SciPy to save work
 
 
 def _unlisted(x: Any) -> Any:
@@ -21,16 +26,25 @@ def extending(module: ModuleType) -> Callable[..., Callable[..., Any]]:
 
     def extend(ours: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
         theirs = getattr(module, name or ours.__name__)
-        FUNCTIONS[theirs] = ours
+        form = signature(theirs)
+        defaults = {key: parameter.default for key, parameter in form.parameters.items()}
 
         @wraps(theirs)
         def either(*args: Any, **kwargs: Any) -> Any:
             if not holds_operands((*args, *kwargs.values())):
                 return theirs(*args, **kwargs)
-            options = {key: _unlisted(x) for key, x in kwargs.items() if key not in _HINTS}
-            return dispatch(theirs, [*map(_unlisted, args)], options)
+            options = {
+                key: _unlisted(x)
+                for key, x in form.bind(*args, **kwargs).arguments.items()
+                if key not in _HINTS and not (type(x) is type(defaults[key]) and x == defaults[key])
+            }
+            are_finite = (holds(np.isfinite(x).all()) for x in leaves(options) if getattr(x, "ndim", 0))
+            if options.pop("check_finite", "check_finite" in defaults) and not all(are_finite):
+                raise ValueError("array must not contain infs or NaNs")
+            return dispatch(either, (), options)
 
         either.__module__ = f"autograd.{module.__name__}"  # where pickle will find it
+        FUNCTIONS[either] = ours
         return either
 
     return extend

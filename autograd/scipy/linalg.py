@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from ..arrays.dispatch import Unsupported
 from ..engine.broadcasting import Value
 from ..engine.primitive import Primitive
 from ..ops import linalg_spectra as spectra
@@ -13,7 +14,9 @@ from ..ops.common import only
 from ..ops.linalg import TRIANGULAR, holds, matrix_op, size_of, without_slope
 from .common import extending
 
-__all__, __getattr__, _extend = scipy.linalg.__all__, partial(getattr, scipy.linalg), extending(scipy.linalg)
+__all__, __getattr__, __dir__ = scipy.linalg.__all__, partial(getattr, scipy.linalg), partial(dir, scipy.linalg)
+_extend = extending(scipy.linalg)
+_SINCE_1_18 = np.lib.NumpyVersion(scipy.__version__) > "1.17.99"
 
 
 def _expm_rule(g: Value, out: Value, a: Value) -> Value:
@@ -60,20 +63,23 @@ def sqrtm(A: Value) -> Value:
 
 
 @_extend
-def cho_factor(a: Value, lower: bool = False) -> tuple[Value, bool]:
-    is_factor = np.tri(a.shape[-1], dtype=bool)
-    return np.where(is_factor if lower else is_factor.T, np.linalg.cholesky(a, upper=not lower), a), lower
+def cho_factor(a: Value, lower: bool = False) -> tuple[Value, Any]:
+    factor, is_factor = np.linalg.cholesky(a, upper=not lower), np.tri(a.shape[-1], dtype=bool)
+    factor = factor if _SINCE_1_18 else np.where(is_factor if lower else is_factor.T, factor, a)
+    return factor, np.full(a.shape[:-2], lower) if a.ndim > 2 else lower
 
 
 @_extend
 def cho_solve(c_and_lower: tuple[Value, bool], b: Value) -> Value:
-    c, lower = c_and_lower
-    return solve_triangular(c, solve_triangular(c, b, "N" if lower else "C", lower), "C" if lower else "N", lower)
+    c, (lower,) = c_and_lower[0], np.unique(c_and_lower[1])  # a batch has a flag for each factor, and they must agree
+    half = solve_triangular(c, b if b.ndim > 1 else b[:, None], "N" if lower else "C", lower, check_finite=False)
+    x = solve_triangular(c, half, "C" if lower else "N", lower, check_finite=False)
+    return x if b.ndim > 1 else x[..., 0]
 
 
 @_extend
 def solve_triangular(a: Value, b: Value, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False) -> Value:
-    if trans not in (0, 1, 2, "N", "T", "C") or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+    if trans not in (0, 1, 2, "N", "T", "C") or a.shape[-2:] != (b.shape[-2 if b.ndim > 1 else 0],) * 2:
         raise ValueError(f"solve_triangular cannot join shapes {a.shape} and {b.shape} with trans={trans!r}")
     if unit_diagonal:
         a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a)
@@ -85,7 +91,11 @@ def solve_triangular(a: Value, b: Value, trans: Any = 0, lower: bool = False, un
 
 @_extend
 def solve(a: Value, b: Value, lower: bool = False, *, assume_a: Any = None, transposed: bool = False) -> Value:
-    if assume_a in ("pos", "positive definite", "her", "hermitian"):
+    if a.ndim < 2 or (transposed and "c" in (a.dtype.kind, b.dtype.kind)):
+        raise Unsupported("needs a matrix on Tensors, and real numbers with transposed=True")
+    if assume_a in ("pos", "positive definite"):
+        return cho_solve((np.linalg.cholesky(a, upper=not lower), lower), b, check_finite=False)
+    if assume_a in ("her", "hermitian"):
         a = _hermitian(a, lower)
     elif assume_a in ("sym", "symmetric"):
         a = np.tril(a) + np.tril(a, -1).mT if lower else np.triu(a) + np.triu(a, 1).mT
@@ -123,7 +133,9 @@ def qr(a: Value, *, mode: str = "full") -> Any:
 def lstsq(a: Value, b: Value, cond: float | None = None) -> tuple[Any, ...]:
     eps = np.finfo(np.result_type(a.dtype, b.dtype, 1.0)).eps
     x, residuals, rank, s = np.linalg.lstsq(a, b, float(eps) if cond is None else cond)
-    return x, residuals[0] if b.ndim == 1 and len(residuals) else residuals, rank, s
+    if not len(residuals):  # as the rank is not full, or the matrix is not tall
+        residuals = np.full(b.size // len(b) if _SINCE_1_18 and len(a) > len(x) else 0, np.nan, x.dtype)
+    return x, residuals[0] if b.ndim == 1 and len(residuals) else residuals, rank.astype(int), s
 
 
 @_extend
@@ -131,12 +143,19 @@ def pinv(a: Value, *, rtol: float | None = None) -> Value:
     return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(np.result_type(a.dtype, 1.0)).eps if rtol is None else rtol)
 
 
+@_extend
+def norm(a: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    if a.ndim != 1 or a.dtype.kind not in "fc" or ord not in (None, 2) or axis is not None or keepdims:
+        return np.linalg.norm(a, ord, axis, keepdims)
+    size = size_of(np.where(np.isfinite(a), a, 0)[None]).reshape(())  # here SciPy's squares stay in range
+    return np.linalg.norm(a / size) * size
+
+
 expm = _extend(lambda A: _expm(A), "expm")
 cholesky = _extend(lambda a, lower=False: np.linalg.cholesky(a, upper=not lower), "cholesky")
 inv = _extend(lambda a: np.linalg.inv(a), "inv")
 det = _extend(lambda a: np.linalg.det(a.astype(np.result_type(a.dtype, float))), "det")
-norm = _extend(lambda a, ord=None, axis=None, keepdims=False: np.linalg.norm(a, ord, axis, keepdims), "norm")
 svd = _extend(lambda a, full_matrices=True, compute_uv=True: np.linalg.svd(a, full_matrices, compute_uv), "svd")
 svdvals = _extend(lambda a: np.linalg.svdvals(a), "svdvals")
 eigvals = _extend(lambda a: spectra.complex_eig(a).eigenvalues, "eigvals")
-eigvalsh = _extend(lambda a, b=None, *, lower=True: eigh(a, b, lower=lower, eigvals_only=True), "eigvalsh")
+eigvalsh = _extend(lambda a, b=None, *, lower=True: eigh(a, b, lower=lower, check_finite=False)[0], "eigvalsh")

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from ..arrays.inputs import as_operand
+from ..arrays.inputs import as_operand, value_of
 from ..engine.broadcasting import Value
 from ..ops.linalg import holds
 from ..ops.reduce import peak_of
-from ..ops.special import POLYGAMMA
+from ..ops.special import POLYGAMMA, sp
 from .common import extending
 
-__all__, __getattr__, _extend = scipy.special.__all__, partial(getattr, scipy.special), extending(scipy.special)
+__all__, __dir__, _extend = scipy.special.__all__, partial(dir, scipy.special), extending(scipy.special)
+
+
+def __getattr__(name: str) -> Any:
+    return bare if isinstance(bare := getattr(sp, name, None), np.ufunc) else getattr(scipy.special, name)
 
 
 @_extend
@@ -36,7 +40,7 @@ def logsumexp(a: Value, axis: Any = None, b: Any = None, keepdims: bool = False,
 
 @_extend
 def softmax(x: Value, axis: Any = None) -> Value:
-    terms = np.exp(x - peak_of(x, axis))
+    terms = np.exp(x - value_of(x).real.max(axis, keepdims=True))
     return terms / terms.sum(axis, keepdims=True)
 
 
@@ -55,5 +59,5 @@ def polygamma(n: Any, x: Value) -> Value:
 def multigammaln(a: Value, d: int) -> Any:
     if not holds(np.all(a > (d - 1) / 2)):
         raise ValueError(f"multigammaln needs a > (d - 1) / 2, which is {(d - 1) / 2}")
-    terms = [scipy.special.gammaln(a - k / 2) for k in range(d)]
+    terms = [sp.gammaln(a - k / 2) for k in range(d)]
     return sum(terms) + np.float64(d * (d - 1) / 4 * math.log(math.pi))

@@ -1,8 +1,10 @@
 """autograd.scipy as a namespace, and its functions at the points that random samples never land on."""
 
 import pickle
+import re
 import subprocess
 import sys
+from collections import deque
 from itertools import product
 
 import numpy as np
@@ -11,6 +13,7 @@ import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from autograd import Tensor, grad, jit
+from autograd.arrays import caller
 from autograd.scipy import linalg, special, stats
 
 inf, nan = np.inf, np.nan
@@ -73,6 +76,46 @@ def test_plain_data_goes_to_scipy():
 def test_a_gradient_is_refused_by_name(f, message):
     with pytest.raises(TypeError, match=message):
         f(Tensor([[2.0, 1], [1, 3]], True))
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda a: linalg.logm(a), "^scipy.linalg.logm .*primitive"),
+        (lambda a: scipy.linalg.logm(a), "^scipy.linalg.logm .*primitive"),
+        (lambda a: linalg.qr(a, pivoting=True), "^autograd.scipy.linalg.qr .*pivoting.*primitive"),
+        (lambda a: special.logsumexp(deque([a[0, 0]])), "^autograd.scipy.special.logsumexp .*primitive"),
+        (lambda a: stats.norm.ppf(a), "^scipy.stats.norm.ppf .*primitive"),
+        (lambda a: stats.norm(0, 1).ppf(a), "^scipy.stats.norm.ppf .*primitive"),
+        (lambda a: stats.norm(a).entropy(), "^scipy.stats.norm.entropy .*primitive"),
+        (lambda a: stats.norm.fit(a), "^scipy.stats.norm.fit .*primitive"),
+        (lambda a: stats.gumbel_r(a).logpdf(0), "^scipy.stats.gumbel_r.logpdf .*primitive"),
+        (lambda a: stats.multivariate_normal.cdf(a), "^scipy.stats.multivariate_normal.cdf .*primitive"),
+        (lambda a: stats.multivariate_normal(a[0]).rvs(), "^scipy.stats.multivariate_normal.rvs .*primitive"),
+        (lambda a: stats.t.cdf(0, a), "^scipy.stats.t.cdf has no derivative by a shape"),
+        (lambda a: stats.skew(a), "^scipy.stats.skew .*primitive"),
+        (lambda a: scipy.interpolate.CubicSpline([0, 1], a), "^scipy.interpolate.CubicSpline .*primitive"),
+        (lambda a: scipy.optimize.minimize(lambda x: a.sum() * x[0], [0]), "^scipy.optimize.minimize .*value_and_grad"),
+        (lambda a: scipy.stats.norm(0, 1).logpdf(a), "^scipy.stats.norm.logpdf .*Import it"),
+        (lambda a: scipy.stats.dirichlet(a[0]), "^scipy.stats.dirichlet .*Import it"),
+    ],
+)
+def test_a_refusal_has_the_name_and_one_cure(f, message):
+    with pytest.raises(TypeError, match=message) as caught:
+        grad(f)(np.array([[2.0, 1], [1, 3]]))
+    assert str(caught.value).count(". ") == 1
+
+
+@pytest.mark.parametrize("ours", [linalg, special, stats])
+def test_a_name_is_scipys_unless_refusals_recommend_ours(ours):
+    theirs = sys.modules[ours.__name__.removeprefix("autograd.")]
+    assert dir(ours) == dir(theirs)
+    for name in theirs.__all__:
+        member, path = getattr(ours, name), f"{theirs.__name__.removeprefix('scipy.')}.{name}"
+        is_ours = member is not getattr(theirs, name)
+        if ours is stats:
+            path += ".logpmf" if hasattr(member, "pmf") else ".logpdf"
+        assert is_ours == bool(re.fullmatch(caller._IN_OUR_SCIPY, path)), path
 
 
 POINTS = np.array([-inf, -40, -1, 0, 0.5, 1, 2, 3, 3.5, 40, inf, nan])

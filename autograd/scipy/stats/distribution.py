@@ -1,48 +1,84 @@
 """What the distributions share: SciPy's arguments, its values outside the support, and freezing."""
 
 from collections.abc import Callable
-from functools import partial
-from inspect import Parameter, Signature
+from copy import copy
+from functools import partial, update_wrapper
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import scipy.stats
 
+from ...arrays.caller import USE_PRIMITIVE
+from ...arrays.dispatch import LostGradient
 from ...arrays.inputs import as_operand, holds_operands
 from ...engine.broadcasting import Value
+from ...ops.special import NoDerivative
 
 Formula = Callable[..., Value]
 METHODS = ("pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf")
+_PARAMETERS = {"multivariate_normal": ("mean", "cov", "allow_singular"), "dirichlet": ("alpha",)}
 
 
 def doubles(x: Any) -> Value:
-    return as_operand(x).astype(np.float64, copy=False)
+    if (x := as_operand(x)).dtype.kind == "c":
+        raise TypeError("on Tensors, the distributions of scipy.stats take real numbers only")
+    return x.astype(np.float64, copy=False)
 
 
 class Distribution:
-    """SciPy's distribution of this name, with formulas of ours for when there is a Tensor among the arguments."""
+    """SciPy's distribution to everything but `type` and `is`, with formulas of ours for a call that has a Tensor."""
 
     def __init__(self, name: str, **formulas: Formula) -> None:
-        self.name, self._formulas = name, formulas
+        vars(self).update(family=name, _formulas=formulas, __doc__=getattr(scipy.stats, name).__doc__)
 
-    def __getattr__(self, method: str) -> Any:
-        theirs = getattr(getattr(scipy.stats, self.name), method)
-        return partial(self._either, method, theirs) if method in METHODS else theirs
+    def __getattr__(self, name: str) -> Any:
+        if name == "theirs":  # which is not stored, or jit would guard all that it holds
+            return getattr(scipy.stats, self.family)
+        theirs = getattr(self.theirs, name)
+        has_formula = self._formulas.keys() & {name, f"log{name}", name.removeprefix("log")}
+        return update_wrapper(partial(self._either, name, theirs), theirs) if has_formula else theirs
 
-    def __call__(self, *args: Any, **kwargs: Any) -> "Frozen":
-        return Frozen(self, args, kwargs)
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.theirs, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self.theirs, name)
+
+    def __dir__(self) -> list[str]:
+        return dir(self.theirs)
+
+    def __eq__(self, other: object) -> bool:
+        return self.theirs == other  # SciPy looks its distributions up in tables
+
+    def __hash__(self) -> int:
+        return hash(self.theirs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return resolve_name, (f"{__package__}:{self.name}",)
+        return _around, (self.family, copy(self.theirs))
+
+    __class__ = property(lambda self: type(self.theirs))  # which `isinstance` goes by
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if holds_operands((*args, *kwargs.values())):
+            return Frozen(self, args, kwargs)
+        frozen = self.theirs(*args, **kwargs)
+        if not hasattr(frozen, "dist"):
+            return _around(self.family, frozen)
+        frozen.dist = _around(self.family, frozen.dist)  # to which it passes every call on
+        return frozen
 
     def _either(self, method: str, theirs: Formula, /, *args: Any, **kwargs: Any) -> Value:
-        has_formula = self._formulas.keys() & {method, f"log{method}", method[3:]}
-        if has_formula and holds_operands((*args, *kwargs.values())):
+        if not holds_operands((*args, *kwargs.values())):
+            return theirs(*args, **kwargs)
+        try:
             with np.errstate(all="ignore"):
                 result = self._evaluate(method, *args, **kwargs)
-            return result if result.ndim else result[()]
-        return theirs(*args, **kwargs)
+        except NoDerivative:
+            raise TypeError(
+                f"scipy.stats.{self.family}.{method} has no derivative by a shape. Hold it fixed."
+            ) from None
+        return result if result.ndim else result[()]
 
     def _formula(self, method: str) -> Formula:
         if method in self._formulas:
@@ -51,7 +87,15 @@ class Distribution:
         return lambda *args, **kwargs: change(self._formulas[other](*args, **kwargs))
 
     def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Value:
-        return self._formula(method)(*args, **kwargs)
+        names = () if callable(self.theirs) else _PARAMETERS[self.family]  # which a frozen one holds
+        return self._formula(method)(*args, **kwargs, **{name: getattr(self.theirs, name) for name in names})
+
+
+def _around(family: str, theirs: Any) -> Distribution:
+    """Our distribution of this name, standing for another object of SciPy's."""
+    ours = resolve_name(f"{__package__}:{family}")
+    vars(twin := object.__new__(type(ours))).update(vars(ours), theirs=theirs, __doc__=theirs.__doc__)
+    return twin
 
 
 class Univariate(Distribution):
@@ -59,26 +103,21 @@ class Univariate(Distribution):
 
     def __init__(self, name: str, valid: Callable[..., Any] | None = None, **formulas: Formula) -> None:
         super().__init__(name, **formulas)
-        theirs, self._valid = getattr(scipy.stats, name), valid
-        self._is_discrete = "logpmf" in formulas
-        names = ["k" if self._is_discrete else "x", *(theirs.shapes or "").replace(",", " ").split()]
-        defaults = {"loc": 0} if self._is_discrete else {"loc": 0, "scale": 1}
-        self._signature = Signature(
-            [
-                Parameter(x, Parameter.POSITIONAL_OR_KEYWORD, default=defaults.get(x, Parameter.empty))
-                for x in (*names, *defaults)
-            ]
-        )
+        vars(self).update(_valid=valid, _is_discrete="logpmf" in formulas)
+
+    freeze = Distribution.__call__
 
     def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Value:
-        given = {name: doubles(x) for name, x in self._signature.bind(*args, **kwargs).arguments.items()}
-        loc, scale = given.pop("loc", 0.0), given.pop("scale", 1.0)
-        x, *shapes = given.values()
+        x, *rest = args or [kwargs.pop("k" if self._is_discrete else "x")]
+        shapes, loc, scale = self._parse_args(*rest, **kwargs)
+        x, loc, scale, *shapes = map(doubles, (x, loc, scale, *shapes))
         is_valid = scale > 0
         for condition in [self._valid(*shapes)] if self._valid else [shape > 0 for shape in shapes]:
             is_valid = is_valid & condition
-        poison = np.where(is_valid, 1, np.nan)
-        z, shapes = (x - loc) / (scale * poison), [shape * poison for shape in shapes]
+        poison, offset = np.where(is_valid, 1, np.nan), x - loc
+        z, shapes = offset / (scale * poison), [shape * poison for shape in shapes]
+        if method == "pdf" and not getattr(offset, "requires_grad", False):
+            z = np.where(z == 0, 0, z)  # no scale moves this point, where the slope may be infinite
         point = np.floor(z) if self._is_discrete else z
         low, high = self.a, shapes[0] if self.name == "binom" else self.b
         result = self._formula(method)(point, *shapes)
@@ -89,31 +128,38 @@ class Univariate(Distribution):
             return np.where(is_below, below, np.where(z >= high, above, result))
         if not self._is_discrete:
             result = result - np.log(scale) if method == "logpdf" else result / scale
-        if low == -np.inf:
+        if low == -np.inf and method == "logpdf" and not shapes:
             return result
         is_outside = (z < low) | (z > high) | np.isinf(z)
         return np.where(is_outside | (z > point) if self._is_discrete else is_outside, zero, result)
 
 
 class Frozen:
-    """A distribution with its parameters."""
+    """A distribution with Tensors for parameters. SciPy's is made anew for each use, as they may have changed."""
 
     def __init__(self, family: Distribution, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._family, self._args, self._seed, self._kwargs = family, args, kwargs.pop("seed", None), kwargs
+        vars(self).update(_family=family, _args=args, _seed=kwargs.pop("seed", None), _kwargs=kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in METHODS:
-            method = getattr(self._family, name)
-            return lambda *point, **named: method(*point, *named.values(), *self._args, **self._kwargs)
-        theirs = getattr(scipy.stats, self._family.name)(*self._args, **self._kwargs)
+        if name in METHODS and isinstance(method := getattr(self._family, name), partial):
+            return partial(self._at, method)
+        try:
+            theirs = self._family.theirs(*self._args, **self._kwargs)
+        except LostGradient:
+            raise LostGradient(
+                f"scipy.stats.{self._family.family}.{name} has no derivative. {USE_PRIMITIVE}."
+            ) from None
         if self._seed is not None:
             theirs.random_state = self._seed
-            self._seed = theirs.random_state  # so that the next draw goes on from this one
+            self.random_state = theirs.random_state  # so that the next draw goes on from this one
         return getattr(theirs, name)
 
-    def _reseed(self, seed: Any) -> None:
-        self._seed = seed
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "random_state":
+            raise AttributeError(f"cannot set {name} of a distribution that holds Tensors; freeze a new one")
+        vars(self)["_seed"] = value
 
-    random_state = property(lambda self: self.__getattr__("random_state"), _reseed)
+    def _at(self, method: Formula, /, x: Any = None, *, k: Any = None) -> Value:
+        return method(k if x is None else x, *self._args, **self._kwargs)
