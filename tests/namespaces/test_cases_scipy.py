@@ -119,3 +119,10 @@ def test_student_is_normal_at_infinity(maybe_jit):
     value, slopes = maybe_jit(value_and_grad(stats.t.logpdf, (0, 1)))(0.5, np.inf)
     assert_allclose([value, *slopes], [scipy.stats.norm.logpdf(0.5), -0.5, 0])
     assert_allclose(maybe_jit(grad(lambda x: stats.t.cdf(x, np.inf)))(0.5), scipy.stats.norm.pdf(0.5))
+
+
+def test_a_point_that_starts_as_a_constant_keeps_its_slope_at_the_edge(maybe_jit):
+    def total(step):
+        return scan(lambda x, _: (x + step, stats.gamma.pdf(x, 2)), 0.0, np.zeros(3))[1].sum()
+
+    assert_allclose(maybe_jit(grad(total))(0.0), 0 + 1 + 2)

@@ -30,11 +30,11 @@ class Distribution:
     """SciPy's distribution to everything but `type` and `is`, with formulas of ours for a call that has a Tensor."""
 
     def __init__(self, name: str, **formulas: Formula) -> None:
-        vars(self).update(family=name, _formulas=formulas, __doc__=getattr(scipy.stats, name).__doc__)
+        vars(self).update(name=name, _formulas=formulas, __doc__=getattr(scipy.stats, name).__doc__)
 
     def __getattr__(self, name: str) -> Any:
         if name == "theirs":  # which is not stored, or jit would guard all that it holds
-            return getattr(scipy.stats, self.family)
+            return getattr(scipy.stats, self.name)
         theirs = getattr(self.theirs, name)
         has_formula = self._formulas.keys() & {name, f"log{name}", name.removeprefix("log")}
         return update_wrapper(partial(self._either, name, theirs), theirs) if has_formula else theirs
@@ -55,7 +55,7 @@ class Distribution:
         return hash(self.theirs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _around, (self.family, copy(self.theirs))
+        return _around, (self.name, copy(self.theirs))
 
     __class__ = property(lambda self: type(self.theirs))  # which `isinstance` goes by
 
@@ -64,8 +64,8 @@ class Distribution:
             return Frozen(self, args, kwargs)
         frozen = self.theirs(*args, **kwargs)
         if not hasattr(frozen, "dist"):
-            return _around(self.family, frozen)
-        frozen.dist = _around(self.family, frozen.dist)  # to which it passes every call on
+            return _around(self.name, frozen)
+        frozen.dist = _around(self.name, frozen.dist)  # which it passes every call on to
         return frozen
 
     def _either(self, method: str, theirs: Formula, /, *args: Any, **kwargs: Any) -> Value:
@@ -75,9 +75,7 @@ class Distribution:
             with np.errstate(all="ignore"):
                 result = self._evaluate(method, *args, **kwargs)
         except NoDerivative:
-            raise TypeError(
-                f"scipy.stats.{self.family}.{method} has no derivative by a shape. Hold it fixed."
-            ) from None
+            raise TypeError(f"scipy.stats.{self.name}.{method} has no derivative by a shape. Hold it fixed.") from None
         return result if result.ndim else result[()]
 
     def _formula(self, method: str) -> Formula:
@@ -87,7 +85,7 @@ class Distribution:
         return lambda *args, **kwargs: change(self._formulas[other](*args, **kwargs))
 
     def _evaluate(self, method: str, /, *args: Any, **kwargs: Any) -> Value:
-        names = () if callable(self.theirs) else _PARAMETERS[self.family]  # which a frozen one holds
+        names = () if callable(self.theirs) else _PARAMETERS[self.name]  # which a frozen one holds
         return self._formula(method)(*args, **kwargs, **{name: getattr(self.theirs, name) for name in names})
 
 
@@ -148,9 +146,7 @@ class Frozen:
         try:
             theirs = self._family.theirs(*self._args, **self._kwargs)
         except LostGradient:
-            raise LostGradient(
-                f"scipy.stats.{self._family.family}.{name} has no derivative. {USE_PRIMITIVE}."
-            ) from None
+            raise LostGradient(f"scipy.stats.{self._family.name}.{name} has no derivative. {USE_PRIMITIVE}.") from None
         if self._seed is not None:
             theirs.random_state = self._seed
             self.random_state = theirs.random_state  # so that the next draw goes on from this one
