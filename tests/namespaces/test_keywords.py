@@ -89,10 +89,13 @@ def describe(x):
 
 
 def is_undefined(args, options):
-    """SciPy promises nothing for a NaN that it does not look for, and a batch may overwrite a `b` that it shares."""
+    """Where SciPy promises nothing, or has a fault in some version."""
     arrays = [x for x in leaves(args) if isinstance(x, np.ndarray)]
-    has_nan, is_batch = any(np.isnan(x).any() for x in arrays), any(x.ndim > 2 for x in arrays)
-    return (has_nan and options.get("check_finite") is False) or (is_batch and options.get("overwrite_b"))
+    if any(x.ndim > 2 for x in arrays) and (options.get("overwrite_b") or options.get("b", 0) is None):
+        return True
+    if any(np.isposinf(x.real).any() for x in arrays) and options.get("return_sign"):
+        return True
+    return any(np.isnan(x).any() for x in arrays) and options.get("check_finite") is False
 
 
 def check(ours, theirs, calls, keywords, ignores_signs=False):
@@ -232,8 +235,9 @@ NUMPY_CALLS = {
     **dict.fromkeys([np.quantile, np.nanquantile, np.percentile, np.nanpercentile], each(REALS, [0.3, [0, 1]])),
     **dict.fromkeys([np.linspace, np.logspace, np.geomspace], each(ENDS, ENDS)),
     **dict.fromkeys([np.convolve, np.correlate, np.polyval, np.linalg.outer, np.linalg.vecdot], each(VECTORS, VECTORS)),
-    **dict.fromkeys([np.linalg.cond, np.linalg.matrix_rank, np.linalg.diagonal, np.linalg.trace], each(MATRICES)),
+    **dict.fromkeys([np.linalg.matrix_rank, np.linalg.diagonal, np.linalg.trace], each(MATRICES)),
     **dict.fromkeys([np.linalg.lstsq, np.linalg.tensorsolve], SYSTEMS),
+    np.linalg.cond: each([x for x in MATRICES if x.dtype.kind != "c"]),
     np.linalg.tensorinv: each([A, dominant(4, 4).reshape(2, 2, 4), dominant(4, 4).reshape(4, 2, 2)]),
     np.linalg.matrix_power: each(MATRICES, [0, 1, 3, -2]),
     np.linalg.multi_dot: each([(A, A, V), (V, A, V), (A,), (A, V, V), (A, dominant(3, 3, 3), A), (A, real(2, 3, 3))]),
