@@ -95,7 +95,8 @@ def parts(model: object) -> list[object]:
 
 def hidden(item: object, known: set[int]) -> Iterator[Any]:
     """What `walk` cannot name inside `item`, as in a set or a closure. The objects with `known` ids are passed over."""
-    queue, seen = [item], {id(item)}
+    shared = np.random.random.__self__  # type: ignore[attr-defined]  # SciPy's distributions all hold this generator
+    queue, seen = [item], {id(item), id(shared)}
     for holder in queue:
         if isinstance(holder, (Tensor, Optimizer, type, ModuleType, FrameType)):
             continue

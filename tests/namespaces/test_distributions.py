@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_equal
 from scipy.stats.sampling import FastGeneratorInversion
 from test_keywords import check, outcome
 
+import nn
 from autograd import Tensor, grad, jit
 from autograd.scipy import stats
 
@@ -119,6 +120,16 @@ def test_attributes_that_are_set_count(maybe_jit):
         assert stats.norm.rvs() == 7
     with pytest.raises(AttributeError, match="freeze a new one"):
         stats.multivariate_normal(Tensor(X)).mean = X
+
+
+@pytest.mark.parametrize("name", ["gamma", "dirichlet"])
+def test_the_global_generator_is_no_part_of_a_frozen_distribution(name, tmp_path):
+    model = nn.Linear(2, 2)
+    model.prior, model.seed = both(name)[0](*PARAMETERS[name]), 1
+    nn.save(model, tmp_path / "model.safetensors")
+    np.random.random(1000)
+    nn.load(model, tmp_path / "model.safetensors")
+    assert_allclose(jit(lambda x: model.prior.logpdf(x) * model.seed)(X), model.prior.logpdf(X))
 
 
 def test_distributions_as_arguments_and_globals_of_jit():

@@ -159,7 +159,8 @@ class Walk:
             self._refuses(route, "an attribute of compiled code")
         elif (generator := purity.generator_in(thing)) is not None:
             self.slot(Draws, generator, None, route)
-            self._generators.append(route)
+            if not route.path.endswith("._random_state"):  # which every distribution of SciPy's has
+                self._generators.append(route)
         elif inspect.isdatadescriptor(thing) and is_library(home_of(kind)):  # such as a named tuple's field
             self._parts([getattr(thing, "fget", None)], route)
         elif home_of(kind) != "typing" and not self._refuses(route, purity.against_holding(thing)):
