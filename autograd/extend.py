@@ -5,8 +5,8 @@ fast; in a trace they deal in stand-ins that behave like them, so one piece of c
 """
 
 import math
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,14 +16,16 @@ from .arrays.hooks import engine_pull, tracing
 from .arrays.inputs import as_operand, value_of
 from .arrays.operand import Operand
 from .arrays.parts import summed
+from .arrays.quick import constant, total
 from .arrays.registry import define
-from .arrays.sums import total
-from .arrays.tensor import Tensor, restorer, store, stored, unlent_grad, wrap
+from .arrays.tensor import Tensor, conformed, restorer, store, stored, unlent_grad, wrap
 from .arrays.views import layout_of, view_of
 from .engine.broadcasting import Value
 from .engine.graph import sweep
 from .engine.modes import current
 from .engine.primitive import node_of
+from .ops.choices import RELU as RELU
+from .ops.elementwise import SIGMOID as SIGMOID
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
 __all__ += ["Value", "gradient", "gradients", "is_leaf", "leaves_of", "picture", "remember", "stored", "total", "value"]
+__all__ += ["update"]
 
 _lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far slower to pass by name
 
@@ -75,28 +78,49 @@ def remember(items: Iterable[object]) -> Callable[[], None]:
 def assign(tensor: Tensor, array: Value) -> None:
     """Give a Tensor new values. It takes over a freshly computed array, which becomes read-only."""
     node, hook = tensor.node, current().hook
-    if hook is not None and not node.needs_grad:  # `store` tells of the others
+    if hook and not node.needs_grad:  # `store` tells of the others
         hook.updating(node, array)
-    old = node.out
-    is_fresh = type(array) is np.ndarray is type(old) and array.base is None
-    if not (is_fresh and array.dtype is old.dtype and array.shape == old.shape and array.strides == old.strides):
-        tensor.data = array
-        return
-    _lock(array, False)
-    if hook is None and tensor.source is None and not node.parents:  # as at each eager step
-        node.out = array
+    if hook or tensor.source or node.parents:
+        store(tensor, _fitted(array, node.out))
     else:
-        store(tensor, array)
+        node.out = _fitted(array, node.out)
 
 
-def constant(number: float, like: Value) -> Value | float:
-    """`number`, to combine with the array `like`. NumPy is quicker with it than with a Python float."""
-    return _typed(number, like.dtype) if type(like) is np.ndarray and type(number) is float else number
+def _fitted(new: Any, old: Value) -> Value:
+    """New values that can take the place of the old: themselves, if they are fresh and alike, and otherwise a copy."""
+    is_fresh = type(new) is np.ndarray is type(old) and new.base is None
+    if is_fresh and new.dtype is old.dtype and new.shape == old.shape and new.strides == old.strides:
+        _lock(new, False)
+        return new
+    new = conformed(stored(new), old, "the new data")
+    return new[...] if isinstance(old, np.ndarray) and not old.ndim else new
 
 
-@lru_cache(maxsize=256)
-def _typed(number: float, dtype: Any) -> Value:
-    return np.broadcast_to(np.array(number, dtype), ())  # read-only
+def update(tensors: Sequence[Tensor], rule: Callable[[int, Value, Value], Value], state: Sequence[object] = ()) -> None:
+    """Give each Tensor that has a gradient the values `rule(position, values, gradient)`: all of them, or none.
+
+    They are computed first and then stored. On an error, the Tensors and Scalars in `state` are put back too.
+    """
+    hook, nodes, arrays, undo = current().hook, [], [], remember(state) if state else None
+    try:
+        for k, tensor in enumerate(tensors):
+            is_plain = not (hook or tensor.source) and tensor._lent_grad is None  # as at each eager step
+            node = tensor.node if is_plain else node_of(tensor._to_write())
+            g = node.grad if is_plain else unlent_grad(tensor)
+            if g is not None and node.needs_grad:
+                if node.parents:
+                    raise ValueError("a computed Tensor cannot be updated; make it a leaf with nn.Parameter(t)")
+                nodes.append(node)
+                arrays.append(_fitted(rule(k, _read_only(node.out), _read_only(g)), node.out))
+                if hook:
+                    hook.updating(node, arrays[-1])
+                if not is_plain:
+                    tensor._here().source = None
+        any(map(setattr, nodes, repeat("out"), arrays))  # in C, so that no Ctrl-C can come between them
+    except BaseException:
+        if undo and not (arrays and nodes[0].out is arrays[0]):
+            undo()
+        raise
 
 
 def is_leaf(tensor: Tensor) -> bool:

@@ -12,6 +12,7 @@ from autograd.arrays.dispatch import FUNCTIONS
 PAGE = Path(__file__).with_name("operations.md")
 MARK = "<!-- Below this line the page is written by make_operations.py. -->\n"
 SYNTAX = (operator.getitem, operator.setitem, np.flatiter)
+PRESENT = {name for name in dir(np.ndarray) if hasattr(Tensor([[0]]), name)} - {"data"}
 FAMILIES = {  # by the file in autograd/ops
     "elementwise": "Elementwise",
     "complex": "Complex numbers",
@@ -68,7 +69,7 @@ def page():
             continue
         text += f"\n## {title}\n\n" + "".join(f"{', '.join(x for x in calls if '(' not in x)}\n\n".lstrip())
         text += "".join(f"- {call}\n" for call in calls if "(" in call)
-    methods = [f"`{name}`" for name in dir(Tensor) if name[0] != "_" and name in dir(np.ndarray) and name != "data"]
+    methods = [f"`{name}`" for name in dir(Tensor) if name[0] != "_" and name in dir(np.ndarray) and name in PRESENT]
     return f"{text}\n## Array methods and attributes\n\n{', '.join(methods)}\n"
 
 

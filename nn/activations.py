@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd import Tensor
-from autograd.extend import Value, as_operand, constant, define, total, value
+from autograd.extend import RELU, SIGMOID, Value, as_operand, define, total, value
 
 from .pytorch_names import explained, refuse
 
@@ -25,11 +25,6 @@ def floats(x: ArrayLike, dtype: np.dtype | None = None) -> Output:
     if array.dtype.kind == "c":
         raise TypeError("nn's layers and losses take real numbers; pass x.real, x.imag or abs(x)")
     return array.astype(np.float64 if dtype is None else dtype, copy=False)
-
-
-def _sigmoid_forward(x: Value) -> Value:
-    e = np.exp(np.minimum(x, constant(40.0, x)))  # beyond 40 the result is 1 to the last bit
-    return e / (constant(1.0, x) + e)
 
 
 def _gelu_gate(x: Value) -> tuple[Value, Value]:
@@ -60,10 +55,6 @@ def whole_rows(live: Value, *operands: Value, axis: int = -1, **static: object) 
     return [live.any(axis, keepdims=True)]
 
 
-_sigmoid = define("sigmoid", _sigmoid_forward, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
-_relu = define(
-    "relu", lambda x: np.maximum(x, constant(0.0, x)), lambda g, out, x: g * (x > constant(0.0, x)), kind="elementwise"
-)
 _gelu = define("gelu", lambda x, clipped, gate: x * gate, _gelu_rule, prepare=_gelu_gate, kind="elementwise")
 _softmax = define(
     "softmax",
@@ -83,7 +74,7 @@ _log_softmax = define(
 
 def sigmoid(x: A) -> A:
     """1 / (1 + e⁻ˣ)."""
-    return _sigmoid.apply((floats(x),))
+    return SIGMOID.apply((floats(x),))
 
 
 def tanh(x: A) -> A:
@@ -93,7 +84,7 @@ def tanh(x: A) -> A:
 
 def relu(x: A) -> A:
     """max(x, 0). The slope at 0 is taken as 0."""
-    return _relu.apply((floats(x),))
+    return RELU.apply((floats(x),))
 
 
 @explained

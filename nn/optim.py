@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.extend import Scalar, Value, assign, check, constant, gradient, is_leaf, remember, value
+from autograd.extend import Scalar, Value, assign, check, constant, gradient, is_leaf, update, value
 
 
 def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
@@ -67,19 +67,15 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen: all of them, or after an error none."""
-        lr, undo = self._lr.value, remember(self._changing())
-        try:
-            for p, state in self._states:
-                g = gradient(p)
-                if g is not None:
-                    assign(p, self.update(value(p), g, lr, state))
-        except BaseException:
-            undo()
-            raise
+        lr, states = self._lr.value, self._states
+        update(self.params, lambda k, w, g: self.update(w, g, lr, states[k][1]), self._memory())
 
-    def _changing(self) -> Iterable[Tensor | Scalar]:
-        """All that a step may write to."""
-        return [*self.params, *[entry for _, state in self._states for entry in state.values()]]
+    def _memory(self) -> list[Tensor | Scalar]:
+        """What a step may write to besides the parameters."""
+        return [entry for _, state in self._states for entry in state.values()]
+
+    def _changing(self) -> list[Tensor | Scalar]:
+        return [*self.params, *self._memory()]
 
 
 class SGD(Optimizer):
@@ -93,8 +89,8 @@ class SGD(Optimizer):
     def new_state(self, p: Tensor) -> dict[str, Tensor | Scalar]:
         return {"momentum_buffer": _zeros(p)}
 
-    def _changing(self) -> Iterable[Tensor | Scalar]:
-        return self.params if type(self) is SGD and not self.momentum else super()._changing()
+    def _memory(self) -> list[Tensor | Scalar]:
+        return [] if type(self) is SGD and not self.momentum else super()._memory()
 
     def update(self, w: Value, g: Value, lr: float, state: dict[str, Any]) -> Value:
         if self.weight_decay:

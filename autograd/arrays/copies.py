@@ -8,10 +8,12 @@ import numpy as np
 from ..engine.broadcasting import Value
 from ..engine.graph import Node
 from ..engine.primitive import node_of
-from .history import LOST, ancestry
+from .history import LOST, ancestry, is_live
 from .hooks import transforming, using
 from .parts import grad_of
+from .refusals import LostGradient
 from .registry import define
+from .standing import is_parameter
 
 State = tuple[Value, bool | None, str | None, Value | None, dict[str, Any] | None]
 
@@ -36,6 +38,18 @@ def restore(tensor: Any, state: State) -> None:
     tensor.node, tensor.source, tensor._lent_grad = node, None, None
     if attributes:
         vars(tensor).update(attributes)
+
+
+def reduce(tensor: Any, protocol: Any) -> Any:
+    """A pool of processes pickles in a thread of its own, so this goes by the graph and not by the mode."""
+    if is_live(node_of(tensor)):
+        raise LostGradient(
+            "A Tensor was pickled inside grad, as for another process, which would lose its gradient. "
+            "Call grad in each process, and add up the gradients"
+        )
+    if transforming() and not is_parameter(tensor):  # it stands for an array that the program made
+        return tensor._concrete("a pickle").__reduce_ex__(protocol)
+    return object.__reduce_ex__(tensor, protocol)
 
 
 def _is_in_a_graph(node: Node) -> bool:

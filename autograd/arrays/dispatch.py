@@ -10,17 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..engine.broadcasting import Value
+from .hooks import transforming
+from .refusals import IN_PLACE, USE_PRIMITIVE
 
 FUNCTIONS: dict[Any, Any] = {}  # NumPy function or ufunc -> our version of it
-
-USE_OUR_NUMPY = (
-    "Write `import autograd.numpy as np`: inside grad and its kin, the float arrays that its functions make can hold "
-    "a gradient. That goes for np.zeros(n) and np.copy(a), but not for a.copy()"
-)
-
-
-class LostGradient(TypeError):
-    """A Tensor was about to become plain numbers."""
 
 
 class Foreign:
@@ -28,8 +21,8 @@ class Foreign:
 
     __slots__ = ()
 
-    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
-        """The numbers, for a use that might lose a gradient unnoticed. `for_value` is the deliberate way."""
+    def _leave(self, what: str, cure: str | None = None) -> Value:
+        """The numbers, for a use that might lose a gradient unnoticed. With no cure, one is chosen for the caller."""
         raise NotImplementedError
 
 
@@ -66,17 +59,19 @@ def unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], prob
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
     module = getattr(function, "__module__", None)
     what = f"{module}.{name} {problem}" if module else f"the ufunc {name} {problem}"
-    cure = "Build it from supported operations, or give it a derivative with autograd.primitive"
     if kwargs.keys() & {"dim", "keepdim"}:
         raise TypeError(f"{name} takes NumPy's keywords: axis= for dim=, and keepdims= for keepdim=")
 
     def plain(x: Any) -> Any:
         if isinstance(x, Foreign):
-            array = np.array(x._leave(what, cure))
+            array = np.array(x._leave(what, USE_PRIMITIVE))
             array.setflags(write=False)  # a write to this copy would be lost
             return array
         return type(x)(map(plain, x)) if type(x) in (list, tuple) else x
 
+    if name.endswith(".at") and isinstance(args[0], Foreign):  # which would write into the copy all the same
+        function(written := plain(args[0]).copy(), *map(plain, args[1:]))
+        return operator.setitem(args[0], ..., written)
     return function(*map(plain, args), **{key: plain(x) for key, x in kwargs.items()})
 
 
@@ -95,7 +90,6 @@ def deliver(result: Any, out: Any, where: Any = True) -> Any:
         FUNCTIONS[operator.setitem](out, ..., result, is_fresh=True)
         return out
     if isinstance(result, Foreign):
-        cure = f"{USE_OUR_NUMPY}; or write `a = a + t`, not `a += t` or `out=a`"
-        result = result._leave("A Tensor was written into an ndarray", cure)
+        result = result._leave("A Tensor was written into an ndarray", IN_PLACE[transforming()])
     out[...] = result
     return out

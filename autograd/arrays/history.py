@@ -19,6 +19,7 @@ def _lost(*_: object) -> NoReturn:
 
 LOST = define("lost graph", _lost, _lost, variadic=True)  # the op of a Node that was parted from its graph
 IDENTITY = define("copy", lambda x: x, lambda g, out, x: g, kind="moves")
+VARIABLES: set[Node] = set()  # those that the running transforms differentiate by
 
 
 def ancestry(roots: Iterable[Node], since: int = 0) -> list[Node]:
@@ -33,6 +34,12 @@ def ancestry(roots: Iterable[Node], since: int = 0) -> list[Node]:
                     found.add(parent)
                     stack.append(parent)
     return sorted(found, key=attrgetter("order"))
+
+
+def is_live(node: Node) -> bool:
+    """Whether a transform that is still running, in any thread, will need a gradient through this Node."""
+    variables = set(VARIABLES)
+    return bool(variables) and not variables.isdisjoint(ancestry([node], min([x.order for x in variables])))
 
 
 def linked(out: Value, op: Primitive, values: Sequence[Value], static: Static, parents: Mapping[int, Node]) -> Node:

@@ -16,6 +16,7 @@ from ..engine.primitive import Handle
 from .inputs import snapshot, value_of
 from .operand import Operand
 from .registry import HELPERS, helper
+from .ties import selects
 
 T = TypeVar("T")
 ARRAY = "array"
@@ -43,7 +44,9 @@ def parse(index: Any) -> Index:
             if not _PLAIN_BOUNDS.issuperset(map(type, bounds := (item.start, item.stop, item.step))):
                 item = slice(*(None if bound is None else operator.index(bound) for bound in bounds))
         elif not (type(item) is int or item is None or item is ...):
-            item = value_of(item) if isinstance(item, Handle) else item
+            if isinstance(item, Handle):
+                selects(item.node)
+                item = value_of(item)
             if issubclass(type(item), np.integer):
                 item = int(item)
             else:

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from ..engine.broadcasting import Shape, Value
 from ..engine.primitive import Handle, node_of
-from .caller import USE_DENSE
 from .operand import Operand
+from .refusals import USE_DENSE
 
 NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})

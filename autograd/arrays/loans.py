@@ -27,8 +27,12 @@ class Loan:
     def holders(self) -> int:
         return getrefcount(self.array)
 
+    def is_back(self) -> bool:
+        """Whether the user has let go of it and of its views."""
+        return self.holders() == _ONLY_THE_LOAN
+
     def refresh(self, tensor: Handle) -> None:
-        is_back = self.holders() == _ONLY_THE_LOAN  # the user has let go of it and of its views
+        is_back = self.is_back()
         if not _same(self.array, tensor.node.out):
             is_ours = is_back and type(self.array) is np.ndarray
             tensor.node = edited(tensor.node, self.array if is_ours else snapshot(self.array))

@@ -14,9 +14,16 @@ from ..engine.graph import Static
 from ..engine.primitive import Primitive
 from . import labels
 from .caller import is_assigning
-from .dispatch import FUNCTIONS, USE_OUR_NUMPY, Foreign, deliver, dispatch, unsupported
+from .dispatch import FUNCTIONS, Foreign, deliver, dispatch, unsupported
+from .hooks import transforming
+from .refusals import WRITABLE
+from .ties import selects
 
 T = TypeVar("T")
+
+
+class _Unsized(TypeError, AttributeError):
+    """`len` expects the one of a scalar, and `hasattr` the other."""
 
 
 class _Method(Protocol):
@@ -24,8 +31,12 @@ class _Method(Protocol):
 
 
 def _method(function: Any) -> _Method:
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return dispatch(function, args, kwargs)
+    def method(self: "Operand", *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 2 and type(args[1]) is bool and function in (np.sum, np.mean, np.max, np.min, np.std, np.var):
+            raise TypeError(f"keepdims goes by name, as in NumPy: write t.{function.__name__}({args[0]}, keepdims=...)")
+        if labels.HELD and labels.is_asked(self):
+            return labels.called(function, self, args, kwargs, is_method=True)
+        return dispatch(function, (self, *args), kwargs)
 
     method.__name__ = method.__qualname__ = function.__name__
     method.__wrapped__ = function  # type: ignore[attr-defined]  # help() shows its signature
@@ -142,6 +153,8 @@ class Operand(Foreign):
         return labels.carry(ufunc, result, *args) if labels.HELD or len(args) > 1 else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if labels.HELD and args and args[0] is self and labels.is_asked(self):
+            return labels.called(function, self, args[1:], kwargs, is_method=False)
         return dispatch(function, args, kwargs)
 
     __floordiv__, __rfloordiv__ = operators(np.floor_divide)
@@ -159,10 +172,16 @@ class Operand(Foreign):
     __iand__, __ior__, __ixor__, __ilshift__, __irshift__ = map(_in_place, (and_, or_, xor, lshift, rshift))
 
     def __eq__(self, other: Any) -> Any:
-        return NotImplemented if other is None or type(other) is str else FUNCTIONS[np.equal](self, other)
+        return (
+            np.zeros(self.shape, bool)[()] if other is None or type(other) is str else FUNCTIONS[np.equal](self, other)
+        )
 
     def __ne__(self, other: Any) -> Any:
-        return NotImplemented if other is None or type(other) is str else FUNCTIONS[np.not_equal](self, other)
+        return (
+            np.ones(self.shape, bool)[()]
+            if other is None or type(other) is str
+            else FUNCTIONS[np.not_equal](self, other)
+        )
 
     sum, mean, prod = _method(np.sum), _method(np.mean), _method(np.prod)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
@@ -186,7 +205,7 @@ class Operand(Foreign):
 
     def copy(self, order: str = "C") -> Self:
         """The same values and graph, apart from later writes."""
-        return FUNCTIONS[np.copy](self, order)
+        return labels.hold(FUNCTIONS[np.copy](self, order), labels.HELD.get(id(self), []))
 
     def fill(self, value: Any) -> None:
         """Set every element to one value."""
@@ -212,7 +231,7 @@ class Operand(Foreign):
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The bytes of the values."""
-        return np.asarray(self._concrete(".tobytes()")).tobytes(order)
+        return np.asarray(self._read(".tobytes()")).tobytes(order)
 
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         """The same as `np.reshape`; the shape is a tuple or several numbers."""
@@ -234,18 +253,36 @@ class Operand(Foreign):
     mT = property(lambda self: self.swapaxes(-1, -2), doc="Each matrix of a stack, transposed.")
 
     def __getitem__(self, index: Any) -> Self:
+        if labels.HELD and labels.is_asked(self):
+            index, axes = labels.positional(self, np.asarray(index) if isinstance(index, Operand) else index)
+            return labels.hold(self[index], axes)
         return FUNCTIONS[operator.getitem](self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        if labels.HELD and labels.is_asked(self):
+            index = labels.positional(self, np.asarray(index) if isinstance(index, Operand) else index)[0]
         FUNCTIONS[operator.setitem](self, index, value)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a 0-d Tensor has no length")
-        return self.shape[0]
+    def _length(self) -> Callable[[], int]:
+        if not isinstance(layout := self._layout(), np.ndarray):
+            raise _Unsized("a 0-d result is a scalar, and has no length")
+        return layout.__len__
 
-    def __iter__(self) -> Iterator[Self]:
+    def _iteration(self) -> Callable[[], Iterator[Self]]:
+        """After an error here, `iter` would go on to try x[0]. So this raises only for `hasattr`."""
+        if not self.shape and {"hasattr", "getattr"} & {*sys._getframe(1).f_code.co_names}:
+            self._length()
+        return self._rows
+
+    def _rows(self) -> Iterator[Self]:
         return (self[i] for i in range(len(self)))
+
+    if TYPE_CHECKING:
+
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Self]: ...
+    else:
+        __len__, __iter__ = property(_length), property(_iteration)  # so that hasattr answers as for a number
 
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
@@ -254,24 +291,18 @@ class Operand(Foreign):
         """The numbers, for `array[index] = self`."""
         if np.dtype(dtype).kind in "iub":
             return self._leave("A Tensor was written into an array of integers", "Start it with floats: 20.0 for 20")
-        return self._leave("A Tensor was written into an ndarray", USE_OUR_NUMPY)
+        return self._leave("A Tensor was written into an ndarray", WRITABLE[transforming()])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
-        cure = (
-            f"{USE_OUR_NUMPY}, and autograd.scipy for SciPy. Or use np.stack([t1, t2]) for a list of Tensors, "
-            "t.astype(float) for np.float64(t), `array @ t` for array.dot(t), and df.to_numpy() before pandas meets it"
-        )
-        return np.array(self._leave("A Tensor was converted to an ndarray", cure, "t.numpy()"), dtype)
+        return np.array(self._leave("A Tensor was converted to an ndarray"), dtype)
 
     def __float__(self) -> float:
         if is_assigning(sys._getframe(1)):
             return float(np.asarray(self._written(float)).item())
-        cure = "Use np.exp(t) and its kin, not math, and t.astype(float) for float(t)"
-        return float(np.asarray(self._leave("A Tensor was converted to a float", cure, "t.detach().item()")).item())
+        return float(np.asarray(self._leave("A Tensor was converted to a float")).item())
 
     def __complex__(self) -> complex:
-        cure = f"Use np.exp(t) and its kin, not cmath, and a + 1j * b for complex(a, b). {USE_OUR_NUMPY}"
-        return complex(np.asarray(self._leave("A Tensor was converted to a complex", cure, "t.detach().item()")).item())
+        return complex(np.asarray(self._leave("A Tensor was converted to a complex")).item())
 
     def __int__(self) -> int:
         return int(np.asarray(self._written(int) if is_assigning(sys._getframe(1)) else self._concrete("int()")).item())
@@ -285,6 +316,7 @@ class Operand(Foreign):
         return round(np.asarray(self._concrete("round()")).item(), digits)
 
     def __bool__(self) -> bool:
+        selects(self.node)
         return bool(self._concrete("a branch (if, while, and, or)"))
 
     def __format__(self, spec: str) -> str:

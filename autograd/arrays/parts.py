@@ -43,6 +43,7 @@ class Part(Lazy):
         if isinstance(other, Part):
             self.pieces += other.pieces if other.sum is None else [*other.pieces, Piece(other.sum, live=other.live)]
         else:
+            other = unbroadcast(other, self.operand)
             self.sum, self.live = other if self.sum is None else self.sum + other, None
             self.is_buffer = False
         return self
@@ -76,8 +77,8 @@ class Part(Lazy):
 
     def pull(self, node: Node) -> Shares:
         assert node.op is not None
-        if node.op is PUT:
-            shares = PUT.rules[0](self, node.out, *node.values, **node.static)
+        if node.op.facts.takes_parts:
+            shares = node.op.rules[0](self, node.out, *node.values, **node.static)
             return [(parent, shares[i]) for i, parent in node.parents.items()]
         if self.passes(node):
             x, select = node.values[0], partial(node.op.forward, **node.static)
@@ -278,4 +279,5 @@ PUT = define(
     source=lambda x, *operands, templates: f"put({x}, {pieces_source(operands, templates)})",
     kind="moves",
     variadic=True,
+    takes_parts=True,
 )

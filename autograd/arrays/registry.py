@@ -29,6 +29,7 @@ class Facts:
     smooth: bool = False
     # Whether gradcheck may judge the rules apart from the ops around it, which may have to fix a phase for them.
     stands_alone: bool = True
+    takes_parts: bool = False  # whether its one rule takes a Part, and sees to the mask itself
     custom: bool = False  # made by `primitive`
 
 

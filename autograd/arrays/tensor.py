@@ -22,18 +22,29 @@ from ..engine.primitive import Primitive, node_of
 from ..engine.rules import UFUNCS
 from . import copies, labels
 from . import writes as writes  # which signs up the square brackets
-from .caller import is_assigning, refusal_in_scipy
+from .caller import is_assigning, is_calling
 from .complex import check_real
-from .dispatch import USE_OUR_NUMPY, LostGradient
+from .dispatch import FUNCTIONS
 from .drafts import write
-from .history import LOST, ancestry, linked
+from .history import LOST, VARIABLES, ancestry, is_live, linked
 from .hooks import engine_pull, transforming
 from .indexing import Index
 from .inputs import as_operand, as_written, check_dtype, snapshot, value_of
 from .loans import Loan, edited
 from .operand import Operand, typed
 from .parts import Part, grad_of
+from .refusals import refusal
+from .standing import add_lacking, class_of, hash_of
+from .ties import selects
 from .views import View, base_of, view_of
+
+
+def _function(name: str) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        return FUNCTIONS[getattr(np, name, name)](self)
+
+    method.__name__, method.__doc__ = name, f"The {name} of each element."
+    return method
 
 
 class Tensor(Operand, engine.Tensor):
@@ -89,6 +100,8 @@ class Tensor(Operand, engine.Tensor):
     def detach(self) -> Tensor:
         """The same values, with no graph."""
         return wrap(node_of(self).out)
+
+    exp, log, sqrt, tanh, sigmoid, relu = map(_function, ("exp", "log", "sqrt", "tanh", "sigmoid", "relu"))
 
     def numpy(self) -> Value:
         """A copy of the values."""
@@ -171,8 +184,14 @@ class Tensor(Operand, engine.Tensor):
     def name(self, name: str | None) -> None:
         self._here()._latest().name = name
 
-    if not TYPE_CHECKING:  # these run no Python code, which shows on small arrays
-        ndim, size = property(attrgetter("node.out.ndim")), property(attrgetter("node.out.size"))
+    if not TYPE_CHECKING:
+        ndim = property(attrgetter("node.out.ndim"))
+
+        @property
+        def size(self):
+            if is_calling(sys._getframe(1)):
+                raise TypeError("t.size is the number of elements, as in NumPy; for t.size(0), write t.shape[0]")
+            return self.node.out.size
 
     def __repr__(self) -> str:
         values = np.array2string(np.asarray(self._concrete("a string")), separator=", ", prefix="Tensor(")
@@ -197,25 +216,32 @@ class Tensor(Operand, engine.Tensor):
             return values
         return np.asarray(self.data)  # the program takes it for an array, and SciPy may write to it as `output=`
 
-    def _keep_gradient(self, what: str, cure: str) -> None:
+    def _keep_gradient(self, what: str, cure: str | None) -> None:
         if current().recording and self.requires_grad:
-            raise LostGradient(refusal_in_scipy() or f"{what}, which would lose its gradient. {cure}.")
+            raise refusal(what, cure, transforming())
 
     def _concrete(self, what: str) -> Value:
         value = node_of(self).out
         return value._concrete(what) if isinstance(value, Operand) else value
 
     def _read(self, what: str) -> Value:
-        if transforming():
-            self._keep_gradient(
-                f"{what} was called inside grad", f"Index it, as in t[0]; to log, write t.detach(){what}"
-            )
+        if (current().blocks and transforming()) or (VARIABLES and is_live(self.node)):
+            self._keep_gradient(f"{what} was called inside grad", f"To log it, write t.detach(){what}")
         return self._concrete(what)
 
-    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
-        self._keep_gradient(what, f"{cure}. For the value alone, write {for_value}" if for_value else cure)
+    def _leave(self, what: str, cure: str | None = None) -> Value:
+        self._keep_gradient(what, cure)
         value = node_of(self).out
         return value._leave(what, cure) if isinstance(value, Operand) else value
+
+    # Inside a transform, a Tensor stands for a NumPy value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return class_of(self, sys._getframe(1)) if current().blocks and transforming() else type(self)
+
+    def __hash__(self) -> int:
+        return hash_of(self) if current().blocks and transforming() else id(self) >> 4
 
     # What the engine needs
 
@@ -223,14 +249,20 @@ class Tensor(Operand, engine.Tensor):
         if type(data) is complex:
             return typed(data, self)
         if type(data) is not np.ndarray and hasattr(data, "iloc"):
-            labels.hold(data, data.axes)
+            labels.hold(data, data.axes)  # so that `_result` looks for labels
         return snapshot(data) if current().recording else as_operand(data)
 
     def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> Tensor:
-        for parent in node.parents.values():
+        parents = node.parents
+        for parent in parents.values():
             if parent.op is LOST:
-                node = linked(node.out, op, node.values, node.static, node.parents)
+                node = linked(node.out, op, node.values, node.static, parents)
             break
+        if parents and len(parents) < len(operands):
+            for k, x in enumerate(operands):
+                if k not in parents and isinstance(x, Tensor):
+                    node.constants = (*node.constants, (k, constant := x._here().node))
+                    selects(constant)  # if it is a mask, it has now met a gradient
         if hook := current().hook:
             hook.recorded(node)
         tensor = _new(Tensor)
@@ -277,7 +309,9 @@ class Tensor(Operand, engine.Tensor):
         if not isinstance(value, Tensor):
             return wrap(value.astype(self.dtype))
         if self.dtype.kind in "iub":
-            value._keep_gradient(f"A Tensor was written into one of dtype {self.dtype}", f"Use floats. {USE_OUR_NUMPY}")
+            value._keep_gradient(
+                f"A Tensor was written into one of dtype {self.dtype}", "Start it with floats: 20.0 for 20"
+            )
         return value.astype(self.dtype) if value.dtype != self.dtype else value if recording else value.detach()
 
     def _put(self, at: Index, value: Tensor) -> None:
@@ -292,10 +326,11 @@ class Tensor(Operand, engine.Tensor):
 
     # Copies
 
-    __getstate__, __setstate__ = copies.state_of, copies.restore
+    __getstate__, __setstate__, __reduce_ex__ = copies.state_of, copies.restore, copies.reduce
     __copy__, __deepcopy__ = copies.shallow, copies.deep
 
 
+add_lacking(Tensor)
 _new = object.__new__
 _OPERATORS = {*UFUNCS.values()}
 tensor_on = Tensor._on

@@ -13,8 +13,10 @@ from ..engine.modes import current
 from .caller import is_assigning
 from .complex import COMPLEX, IMAG, REAL
 from .history import IDENTITY
+from .hooks import transforming
 from .indexing import ARRAY, Index, fill, parse
 from .inputs import positions
+from .loans import Loan
 from .operand import Operand
 from .parts import INDEX, pick
 from .places import listed, place_of
@@ -47,6 +49,11 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
             "this view was made under no_grad(), so a write through it would cut its base's gradient. "
             "Make the view again outside no_grad(), or write under no_grad() too"
         )
+    if type(base.source) is Loan and transforming() and not (base.node.needs_grad or base.source.is_back()):
+        cure = "Take that array with autograd.numpy, or copy it"  # it is np.asarray(x), which must show the write
+        lent: Any = x.data  # type: ignore[attr-defined]
+        lent[index] = value._leave("A Tensor was written into an array that NumPy itself also holds", cure)
+        return
     if view is not None and x.dtype != base.dtype:
         return _write_part(view, index, value.real)
     if any(isinstance(array, Operand) and array.dtype == bool for array in at.arrays) and (

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .primitive import Primitive
 
 Static: TypeAlias = Mapping[str, Any]  # an op's settings, such as an axis, which have no gradient
+Values: TypeAlias = Sequence[Value]
+Parents: TypeAlias = Mapping[int, "Node"]
 Shares: TypeAlias = list[tuple["Node", Any]]  # what a Node's gradient adds to that of each parent
 Pull: TypeAlias = Callable[["Node", Any], Shares]
 
@@ -24,24 +26,19 @@ now = count(1).__next__  # a clock that ticks once for each Node
 class Node:
     """A value, and how it was made. A leaf, such as a weight or a constant, has no op."""
 
+    name: str | None = None  # these two are for pictures
+    constants: Sequence[tuple[int, Node]] = ()
+
     def __init__(
-        self,
-        out: Value,
-        op: Primitive | None = None,
-        values: Sequence[Value] = (),
-        static: Static = {},
-        parents: Mapping[int, Node] = {},
-        constants: Sequence[tuple[int, Node]] = (),
+        self, out: Value, op: Primitive | None = None, values: Values = (), static: Static = {}, parents: Parents = {}
     ) -> None:
         self.out = out  # op.forward(*values, **static)
         self.op, self.static = op, static
         self.values = values  # the operands, as the forward pass saw them
         self.parents = parents  # the Nodes of those that need a gradient, by position
-        self.constants = constants or ()  # and of those that need none, which only pictures use
         self.needs_grad = op is not None
         self.order = now()  # later than that of every parent
         self.grad: Any = None
-        self.name: str | None = None
 
 
 def chain_rule(node: Node, g: Any, fit: Callable[[Value, Value], Value] = unbroadcast) -> Shares:
@@ -60,15 +57,16 @@ def chain_rule(node: Node, g: Any, fit: Callable[[Value, Value], Value] = unbroa
 
 def sweep(seeds: Mapping[Node, Any], pull: Pull = chain_rule) -> Iterator[tuple[Node, Any]]:
     """Each Node with its gradient. The newest goes first, so all that used it have already added their shares."""
-    totals = dict(seeds)
+    totals, sums = dict(seeds), dict[Node, int]()
     waiting = sorted([(-node.order, node) for node in totals])  # a heap, whose smallest item is the newest Node
     while waiting:
         node = heappop(waiting)[1]
-        g = totals.pop(node)
+        g = unbroadcast(totals.pop(node), node.out) if sums.pop(node, 0) > 128 else totals.pop(node)
         yield node, g
         for parent, share in pull(node, g):
             if parent in totals:
-                totals[parent] = totals[parent] + share
+                sums[parent] = n = sums.get(parent, 0) + 1
+                totals[parent] = totals[parent] + (widened(share) if n > 128 else share)
             else:
                 totals[parent] = share
                 heappush(waiting, (-parent.order, parent))
@@ -83,6 +81,11 @@ def backpropagate(root: Node, seed: Value, pull: Pull = chain_rule) -> None:
             found.append((node, g if node.op or node.grad is None else node.grad + g))
     for node, g in found:  # only now, so that an error on the way leaves no half-summed gradient
         node.grad = g
+
+
+def widened(g: Any) -> Any:
+    """In double precision, since a very long sum in single precision would lose its digits."""
+    return g if isinstance(g, Lazy) or g.dtype.char not in "fF" else g * np.float64(1)
 
 
 def conjugated(g: Value) -> Value:

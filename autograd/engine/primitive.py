@@ -29,7 +29,7 @@ class Primitive:
 
     def apply(self, operands: Sequence[Any], static: Static = {}, prepared: Sequence[Value] = ()) -> Any:
         """Compute, and record how if a gradient will be needed. With no Tensor in, no Tensor comes out."""
-        mode, values, parents, constants = current(), list(operands), {}, []
+        mode, values, parents = current(), list(operands), {}
         tensor: Any = None
         for x in operands:
             if isinstance(x, Handle):
@@ -44,16 +44,13 @@ class Primitive:
                 values[i] = node.out
                 if node.needs_grad:
                     parents[i] = node
-                else:
-                    constants.append((i, node))
         if self.prepare:
             values += prepared or self.prepare(*values, **static)
         out = mode.hook.forward(self, values, static) if mode.hook else self.forward(*values, **static)
         if tensor is None:
             return out
         is_needed = parents and self.rules and mode.recording
-        node = Node(out, self, values, static, parents, constants) if is_needed else Node(out)
-        return tensor._result(node, self, operands)
+        return tensor._result(Node(out, self, values, static, parents) if is_needed else Node(out), self, operands)
 
 
 class Handle:

@@ -43,7 +43,7 @@ def check_engine(f: Callable[..., object], args: tuple[object, ...], order: int)
         except (TypeError, ValueError):  # it may fill arrays from autograd.numpy, which takes a transform
             call = partial(call_with, [], call)
             call()
-        parameters = widen_all(list(outside.tensors))
+        parameters = widen_all(list(outside.tensors.values()))
         inputs = [(names[k], x) for k, x in variables.items()]
         inputs += [(x.name or f"parameter {k}", x) for k, x in enumerate(parameters)]
         rows = _check(call, inputs, order, on_arrays=partial(run, lambda x: x.out.copy()))

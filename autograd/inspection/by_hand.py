@@ -32,7 +32,7 @@ def check_by_hand(cost: Callable[..., object], args: tuple[object, ...], gradien
 
     with undone() as outside:
         call(cost, {})
-        widen_all(list(outside.tensors))
+        widen_all(list(outside.tensors.values()))
         value = _cost_value(call(cost, {}))
         if not np.isfinite(value).all():
             raise GradcheckError(f"gradcheck failed: the cost is {value[0]} at this point; check at another point")

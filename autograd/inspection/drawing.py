@@ -14,7 +14,7 @@ from ..arrays.parts import INDEX, PUT, Part, Piece, grad_of, summed
 from ..arrays.views import RESHAPE, TRANSPOSE
 from ..engine.broadcasting import Value
 from ..engine.graph import Node, chain_rule
-from ..ops.elementwise import WHERE
+from ..ops.choices import WHERE
 from ..ops.joining import CONCATENATE
 from ..ops.shape import CAST, WINDOWS
 from .cards import GRADIENT_INK, Card, brief, legend, size

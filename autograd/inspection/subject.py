@@ -24,12 +24,13 @@ class Undo(Hook):
 
     def __init__(self) -> None:
         super().__init__()
-        self.tensors: dict[Tensor, Callable[[], None]] = {}  # each with the way to put it back
+        self.tensors: dict[int, Tensor] = {}
+        self.put_backs: list[Callable[[], None]] = []
 
     def stand_in(self, tensor: H) -> H:
         tensor = super().stand_in(tensor)  # an enclosing Undo must see it first
         for x in (base_of(tensor), tensor):
-            if isinstance(x, Tensor) and self.is_outside(x) and x not in self.tensors:
+            if isinstance(x, Tensor) and self.is_outside(x) and id(x) not in self.tensors:
                 self._keep(x)
         return tensor
 
@@ -43,7 +44,8 @@ class Undo(Hook):
                 restore()
             x.node, x.source, node.grad = node, source, grad
 
-        self.tensors[x] = put_back
+        self.tensors[id(x)] = x
+        self.put_backs.append(put_back)
         x.source = copy.copy(view_of(x))  # an array that is lent out stays apart
 
 
@@ -55,7 +57,7 @@ def undone() -> Iterator[Undo]:
         with using(hook=undo):
             yield undo
     finally:
-        for put_back in reversed(undo.tensors.values()):
+        for put_back in reversed(undo.put_backs):
             put_back()
 
 

@@ -8,25 +8,13 @@ from typing import Any
 
 import numpy
 
-from ..arrays.hooks import transforming
-from ..arrays.views import layout_of
 from .adapters import adapted
-
-
-class _AnyArray(type):
-    def __instancecheck__(cls, x: object) -> bool:
-        return isinstance(layout_of(x), numpy.ndarray)
-
-
-_ndarray = _AnyArray("ndarray", (numpy.ndarray,), {"__doc__": "np.ndarray inside a transform: Tensors are instances."})
 
 
 def _mirror(module: ModuleType, original: ModuleType) -> None:
     """Give a module all of the original's names, each adapted on first use."""
 
     def find(name: str) -> Any:
-        if name == "ndarray" and original is numpy:
-            return _ndarray if transforming() else numpy.ndarray
         return vars(module).setdefault(name, adapted(getattr(original, name), module.__name__))
 
     vars(module).update(__getattr__=find, __dir__=lambda: dir(original), __all__=original.__all__)

@@ -49,6 +49,8 @@ def _function(numpy_function: Callable[..., Any]) -> Callable[..., Any]:
             result = numpy_function(*args, **kwargs)
         elif conversion:
             result = conversion(*args, **kwargs)
+        elif numpy_function.__name__ == "at":  # whose index may be a tuple
+            result = dispatch(numpy_function, [*args[:2], *map(_stacked, args[2:])], kwargs)
         elif numpy_function in _JOINS or (numpy_function in _UNASKED and args and type(args[0]) is np.ndarray):
             result = dispatch(numpy_function, args, kwargs)
         else:

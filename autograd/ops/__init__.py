@@ -16,7 +16,6 @@ from . import (
     linalg_spectra,
     moving,
     products,
-    pytorch_names,
     questions,
     reduce,
     shape,

@@ -17,7 +17,7 @@ from ..arrays.tensor import Tensor, tensor_on
 from ..engine.broadcasting import Shape, Value, repeated_axes
 from ..engine.graph import Node
 from ..engine.primitive import node_of
-from .elementwise import WHERE
+from .choices import WHERE
 
 _ADD, _SUBTRACT, _NEGATIVE, _MULTIPLY, _DIVIDE, _POWER, _MINIMUM, _MAXIMUM = (
     FUNCTIONS[f] for f in (np.add, np.subtract, np.negative, np.multiply, np.divide, np.power, np.minimum, np.maximum)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..arrays.dispatch import FUNCTIONS, Unsupported
 from ..arrays.inputs import NUMBERS, as_operand
-from ..arrays.registry import Facts, define
+from ..arrays.registry import Facts
 from ..engine.broadcasting import Shape, Value
 from ..engine.primitive import Primitive, Rule
 from ..engine.rules import UFUNCS
@@ -37,14 +37,18 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
 }
 
 
-def ufunc(function: np.ufunc, *rules: Rule, variadic: bool = False) -> Primitive:
+def ufunc(function: np.ufunc, *rules: Rule, variadic: bool = False, kind: type[Primitive] = Primitive) -> Primitive:
     """An elementwise ufunc as a primitive, the engine's if it has one. Operators are quicker on scalars."""
     name = function.__name__
     call = f"np.{name}({{0}})" if function.nin == 1 else f"np.{name}({{0}}, {{1}})"
     forward, source = _OPERATORS.get(name, (function, call))
-    op = FUNCTIONS[function] = UFUNCS.get(function) or define(name, forward, *rules, variadic=variadic)
+    op = FUNCTIONS[function] = UFUNCS.get(function) or kind(name, forward, rules, variadic)
     op.facts = Facts(source=source, kind="elementwise")
     return op
+
+
+for _function in UFUNCS.keys() - {np.matmul}:  # whose rules the engine has
+    ufunc(_function)
 
 
 def axes_of(x: Value, axis: Any) -> Shape:

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.complex import IMAG, REAL
+from ..arrays.complex import COMPLEX, IMAG, REAL
 from ..arrays.dispatch import FUNCTIONS
 from ..arrays.registry import Facts, define, implements
+from ..arrays.tensor import Tensor
 from ..arrays.views import derive
 from ..engine.broadcasting import Value
+from ..engine.modes import current
 from ..engine.primitive import Primitive
 
 _conjugate = define("conjugate", np.conjugate, lambda g, out, z: g.conj(), source="{0}.conj()", kind="elementwise")
@@ -36,7 +38,11 @@ def angle(z: Value, deg: bool = False) -> Value:
 def real_if_close(a: Value, tol: float = 100) -> Value:
     if a.dtype.kind != "c":
         return a
-    return a.real if np.all(abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)) else a
+    if not np.all(abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)):
+        return a
+    if isinstance(a, Tensor) and a.requires_grad and current().recording:
+        raise TypeError("np.real_if_close would drop the slope of an imaginary part that is 0 here. Take .real")
+    return a.real
 
 
 class _Sign(Primitive):
@@ -44,7 +50,10 @@ class _Sign(Primitive):
 
     def __call__(self, *operands: Any, **static: object) -> Value:
         (z,) = operands
-        return z / abs(np.where(z == 0, 1, z)) * (z != 0) if z.dtype.kind == "c" else super().__call__(z)
+        if z.dtype.kind != "c":
+            return super().__call__(z)
+        length = abs(np.where(z == 0, 1, z))
+        return COMPLEX(z.real / length, z.imag / length) * (z != 0)
 
 
 FUNCTIONS[np.sign] = _Sign("sign", np.sign, facts=Facts(source="np.sign({0})", kind="elementwise"))

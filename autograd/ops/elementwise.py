@@ -1,22 +1,26 @@
 """Functions of one element at a time."""
 
 import math
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..arrays.complex import COMPLEX
-from ..arrays.inputs import as_operand
 from ..arrays.parts import selected
+from ..arrays.quick import constant
 from ..arrays.registry import define, implements
+from ..arrays.tensor import Tensor
+from ..arrays.ties import sides_of
 from ..engine.broadcasting import Value
-from ..engine.rules import UFUNCS
+from ..engine.graph import Node
+from ..engine.primitive import node_of
+from ..engine.rules import DIVIDE
+from .choices import MAXIMUM, MINIMUM, RELU, WHERE
 from .common import promoted, ufunc
 
 LN2, LN10 = math.log(2), math.log(10)
-
-for _function in UFUNCS.keys() - {np.matmul}:  # whose rules the engine has
-    ufunc(_function)
 
 ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y))
 ufunc(np.fmod, lambda g, out, x, y: g, lambda g, out, x, y: -g * np.rint((x - out) / y))
@@ -44,18 +48,11 @@ ufunc(np.arccosh, lambda g, out, x: g / np.sinh(out))
 ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
 for _function in (
-    *(np.less, np.less_equal, np.equal, np.not_equal),
-    *(np.isnan, np.isinf, np.isfinite, np.signbit),
+    *(np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite, np.signbit),
     *(np.floor, np.ceil, np.trunc, np.rint, np.floor_divide),
-    *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
+    *(np.logical_xor, np.bitwise_xor, np.left_shift, np.right_shift),
 ):
     ufunc(_function)
-
-
-def _share(g: Value, wins: Value, wins_or_ties: Value) -> Value:
-    """All of `g` to the winner, and half to each side of a tie."""
-    return g * (wins.astype(np.int8) + wins_or_ties) * 0.5
 
 
 def _logistic(g: Value, x: Value, y: Value, exp: Any) -> Value:
@@ -66,34 +63,24 @@ def _logistic(g: Value, x: Value, y: Value, exp: Any) -> Value:
 
 def _arctan2_rule(g: Value, out: Value, y: Value, x: Value) -> tuple[Value, Value]:
     radius = np.hypot(x, y)  # x² + y² could overflow or underflow
+    radius = radius + (radius == 0)
     scaled = g / radius
     return scaled * (x / radius), -scaled * (y / radius)
 
 
-ufunc(np.maximum, lambda g, out, x, y: _share(g, x > y, x >= y), lambda g, out, x, y: _share(g, y > x, y >= x))
-ufunc(np.minimum, lambda g, out, x, y: _share(g, x < y, x <= y), lambda g, out, x, y: _share(g, y < x, y <= x))
 ufunc(np.arctan2, _arctan2_rule, variadic=True)
 ufunc(np.logaddexp, lambda g, out, x, y: _logistic(g, x, y, np.exp), lambda g, out, x, y: _logistic(g, y, x, np.exp))
 ufunc(np.logaddexp2, lambda g, out, x, y: _logistic(g, x, y, np.exp2), lambda g, out, x, y: _logistic(g, y, x, np.exp2))
 
-WHERE = define(
-    "where",
-    np.where,
-    None,
-    lambda g, out, condition, x, y: selected(x, condition, g),
-    lambda g, out, condition, x, y: selected(y, ~condition, g),
-    source="np.where({0}, {1}, {2})",
-    kind="elementwise",
-)
+
+def _sigmoid(x: Value) -> Value:
+    e = np.exp(np.minimum(x, constant(40.0, x)))  # beyond 40 the result is 1 to the last bit
+    return e / (constant(1.0, x) + e)
 
 
-@implements(np.where)
-def where(condition: Value, *choices: Value) -> Value | tuple[Value, ...]:
-    if not choices:
-        return np.nonzero(condition)
-    condition = as_operand(condition)
-    x, y = choices
-    return WHERE(condition if condition.dtype == bool else condition != 0, x, y)
+SIGMOID = define("sigmoid", _sigmoid, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
+implements("sigmoid")(lambda x: SIGMOID(*promoted(x, at_least=1.0)))
+implements("relu")(lambda x: RELU(*promoted(x, at_least=1.0)))
 
 
 def _sinc_rule(g: Value, out: Value, x: Value) -> Value:
@@ -111,8 +98,6 @@ implements(np.sinc)(define("sinc", np.sinc, _sinc_rule, source="np.sinc({0})", k
 _round = define("round", np.round, source="np.round({0}, {decimals})")
 
 implements(np.round, np.around)(lambda a, decimals=0: _round(a, decimals=int(decimals)))
-implements(np.greater)(lambda x, y: np.less(y, x))
-implements(np.greater_equal)(lambda x, y: np.less_equal(y, x))
 implements(np.divmod)(lambda x, y: (x // y, x % y))
 implements(np.fix)(lambda x: np.trunc(x))
 implements(np.positive)(lambda x: x.copy("K"))
@@ -149,10 +134,10 @@ def clip(
         ends = np.iinfo(a.dtype)
         a_min, min = (None if isinstance(x, int) and x <= ends.min else x for x in (a_min, min))
         a_max, max = (None if isinstance(x, int) and x >= ends.max else x for x in (a_max, max))
-    limits = ((a_min, np.maximum), (min, np.maximum), (a_max, np.minimum), (max, np.minimum))
+    limits = ((a_min, MAXIMUM), (min, MAXIMUM), (a_max, MINIMUM), (max, MINIMUM))
     result = a
     for bound, limit in limits:
-        result = result if bound is None else limit(result, bound)
+        result = result if bound is None else limit(result, bound, sides=sides_of(a, bound))
     return a.copy("K") if result is a else result
 
 
@@ -168,7 +153,28 @@ def nan_to_num(x: Value, copy: bool = True, nan: float = 0.0, posinf: Any = None
     largest = float(np.finfo(x.dtype).max)
     y = np.where(x == np.inf, largest if posinf is None else posinf, x)
     y = np.where(x == -np.inf, -largest if neginf is None else neginf, y)
-    return np.where(np.isnan(x), nan, y).astype(x.dtype)
+    y = np.where(np.isnan(x), nan, y).astype(x.dtype)
+    is_limit = _born_of_zeros(node_of(x)) if isinstance(x, Tensor) else None
+    return y if is_limit is None else y + SLOPELESS(x, np.broadcast_to(is_limit, x.shape))
+
+
+def _born_of_zeros(root: Node) -> Value | None:
+    """Where a NaN is 0 / 0 of two values that need a gradient. That is no missing datum, but a limit, with a slope."""
+    masks, nodes = [], [root]
+    for node in nodes:
+        if node.op and node.op.facts.kind == "elementwise" and node.op is not WHERE and len(nodes) < 32:
+            nodes += node.parents.values()
+            if node.op is DIVIDE and len(node.parents) == 2:
+                masks.append((node.values[0] == 0) & (node.values[1] == 0))
+    return reduce(operator.or_, masks) if masks else None
+
+
+SLOPELESS = define(  # zeros, whose slope is NaN where the mask is set
+    "slopeless",
+    lambda x, mask: np.zeros_like(x),
+    lambda g, out, x, mask: selected(x, mask, g * np.nan),
+    kind="elementwise",
+)
 
 
 @implements(np.isclose)

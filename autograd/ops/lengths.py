@@ -5,29 +5,26 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..arrays.complex import COMPLEX
 from ..arrays.inputs import value_of
 from ..arrays.operand import Operand
 from ..arrays.parts import selected
 from ..arrays.registry import define, implements
 from ..arrays.tensor import Tensor
+from ..arrays.ties import UPPER, Sides
 from ..engine.broadcasting import Shape, Value
 from ..engine.primitive import Primitive, node_of
 from .cancelling import cancelled
+from .choices import Choice
 from .common import axes_of, only, ufunc
-from .elementwise import clip
+from .elementwise import SLOPELESS, clip
 
 # k · x where the mask is set, for an unknown k that may depend on all that `cause` does. It is known where x is 0.
 UNKNOWN: Primitive = define(
     "unknown",
     lambda x, cause, mask: np.where(mask & (x != 0), x * np.nan, 0),
     lambda g, out, x, cause, mask: UNKNOWN(g, cause, mask),
-    lambda g, out, x, cause, mask: selected(cause, mask, g * (out + _slopeless(x, mask))),
-    kind="elementwise",
-)
-_slopeless: Primitive = define(
-    "slopeless",
-    lambda x, mask: np.zeros_like(x),
-    lambda g, out, x, mask: np.where(mask, g * np.nan, 0),
+    lambda g, out, x, cause, mask: selected(cause, mask, g * (out + SLOPELESS(x, mask))),
     kind="elementwise",
 )
 
@@ -57,9 +54,12 @@ def _divisor(length: Value) -> Value:
     return length + (length == 0)
 
 
-def _abs_rule(g: Value, out: Value, x: Value) -> Value:
-    is_complex = x.dtype.kind == "c"
-    return _mended(g * (x.conj() / _divisor(out) if is_complex else np.sign(x)), g, out, x, cone=is_complex)
+def _abs_rule(g: Value, out: Value, x: Value, sides: Sides, masked: bool) -> Value:
+    if x.dtype.kind == "c":  # NumPy's complex division overflows on tiny numbers
+        return _mended(g * COMPLEX(x.real / _divisor(out), -x.imag / _divisor(out)), g, out, x)
+    if len(sides) == 1:
+        return np.where(x >= 0 if UPPER in sides else x > 0, g, -g)
+    return _mended(g * np.sign(x), g, out, x, cone=False)
 
 
 def _hypot_rule(g: Value, out: Value, x: Value) -> Value:
@@ -75,7 +75,7 @@ def _length_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool, co
     return _mended(_beside(x, g / (count * _divisor(out)), axis) * x.conj(), g, out, x, axis, count)
 
 
-ABS = ufunc(np.absolute, _abs_rule)
+ABS = ufunc(np.absolute, _abs_rule, kind=Choice)
 HYPOT = ufunc(np.hypot, lambda g, out, x, y: _hypot_rule(g, out, x), lambda g, out, x, y: _hypot_rule(g, out, y))
 LENGTH = define("length", _length, _length_rule, reach=lambda live, x, axis, **_: [_beside(x, live, axis)])
 implements(np.fabs)(lambda x: abs(x * 1.0))

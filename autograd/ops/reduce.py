@@ -10,10 +10,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..arrays.dispatch import dispatch
 from ..arrays.inputs import as_operand, value_of
 from ..arrays.operand import Operand
-from ..arrays.registry import Facts, define, implements
+from ..arrays.registry import Facts, implements
 from ..engine.broadcasting import Shape, Value
 from ..engine.primitive import Primitive
 from ..engine.rules import SUM, kept
+from .choices import Choice, chosen
 from .common import axes_of, cast, promoted
 from .lengths import LENGTH
 
@@ -22,13 +23,14 @@ def _source(name: str, x: str, axis: Shape, keepdims: bool) -> str:
     return f"{x}.{name}(axis={axis[0] if len(axis) == 1 else axis}{', keepdims=True' * keepdims})"
 
 
-def _reduction(name: str, function: np.ufunc, *rules: Any, **facts: Any) -> Primitive:
-    return define(name, function.reduce, *rules, source=partial(_source, name), **facts)
+def _reduction(name: str, function: np.ufunc, *rules: Any, kind: type[Primitive] = Primitive) -> Primitive:
+    return kind(name, function.reduce, rules, facts=Facts(source=partial(_source, name), reach=_reach))
 
 
-def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> Value:
-    winners = (x == kept(out, x, axis)).astype(g.dtype)
-    return winners * (kept(g, x, axis) / winners.sum(axis, keepdims=True))
+def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool, sides: object, masked: bool) -> Any:
+    """The winners share it. A NaN wins."""
+    loses = (x != kept(out, x, axis)) & (x == x)
+    return chosen(x, loses, kept(g, x, axis) / (~loses).astype(g.dtype).sum(axis, keepdims=True), masked)
 
 
 def shifted(x: Value, first: int) -> Value:
@@ -55,14 +57,14 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> V
     return kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
 
 
-def _reach(live: Value, x: Value, axis: Shape, keepdims: bool) -> list[Value]:
+def _reach(live: Value, x: Value, axis: Shape, **_: object) -> list[Value]:
     return [kept(live, x, axis)]
 
 
 SUM.facts = Facts(source=partial(_source, "sum"), kind="moves")
-PROD = _reduction("prod", np.multiply, _prod_rule, reach=_reach)
-MAX = _reduction("max", np.maximum, _extreme_rule, reach=_reach)
-MIN = _reduction("min", np.minimum, _extreme_rule, reach=_reach)
+PROD = _reduction("prod", np.multiply, _prod_rule)
+MAX = _reduction("max", np.maximum, _extreme_rule, kind=Choice)
+MIN = _reduction("min", np.minimum, _extreme_rule, kind=Choice)
 ALL, ANY = _reduction("all", np.logical_and), _reduction("any", np.logical_or)
 
 

@@ -13,6 +13,7 @@ from ..arrays.inputs import as_operand, check_dtype, hollow
 from ..arrays.parts import scatter
 from ..arrays.registry import define, implements
 from ..arrays.tensor import Tensor
+from ..arrays.ties import inherit
 from ..arrays.views import RESHAPE, TRANSPOSE, derive, layout_of
 from ..engine.broadcasting import Shape, Value
 from .common import only
@@ -46,7 +47,8 @@ def astype(x: Value, dtype: DTypeLike, order: str = "K", *, copy: bool = True) -
     check_dtype(dtype)
     if not copy and dtype == x.dtype:
         return x
-    return CAST(x.detach() if dtype.kind in "iub" and isinstance(x, Tensor) else x, dtype=dtype, order=order)
+    result = CAST(x.detach() if dtype.kind in "iub" and isinstance(x, Tensor) else x, dtype=dtype, order=order)
+    return inherit(result, x) if x.dtype == bool else result
 
 
 @implements(np.reshape)

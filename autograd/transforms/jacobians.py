@@ -1,19 +1,17 @@
 """All first derivatives: the recorded backward pass, run on a batch of seeds. The function itself runs once."""
 
-import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce, wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from ..arrays.complex import COMPLEX
-from ..arrays.hooks import is_watched, tracing
-from ..arrays.views import layout_of
+from ..arrays.hooks import is_watched
 from ..engine.broadcasting import Value
 from .derivatives import Argnums, Call, Function, check_function
-from .pullback import Pullback, publish
+from .pullback import Pullback, masked_if_need_be, publish
 from .tree import rebuild
 
 MAX_BYTES = 2**32
@@ -79,19 +77,9 @@ def _transposed(pullback: Pullback, record: bool) -> Pullback | None:
 
 
 def _block(pullback: Pullback, k: int, record: bool) -> list[Value]:
-    """The derivatives of one output by each variable.
-
-    Another row's NaN must not get in, which takes masks. They cost as much again, so it tries without them first.
-    """
-    trace = tracing()
-    may_retry = not is_watched() if trace is None else trace.can_start_again
-    if pullback.outputs[k].out.size > 1 and not record and may_retry:
-        with np.errstate(invalid="ignore"):
-            blocks = _rows(pullback, k, record, masked=False)
-        has_nan: Any = reduce(operator.or_, [np.isnan(block).any() for block in blocks], np.False_)
-        if not layout_of(has_nan) and (trace is None or trace.expect(~has_nan)):
-            return blocks
-    return _rows(pullback, k, record, masked=pullback.outputs[k].out.size > 1)
+    """The derivatives of one output by each variable. Another row's NaN must not get in."""
+    attempt = partial(_rows, pullback, k, record)
+    return masked_if_need_be(attempt, record) if pullback.outputs[k].out.size > 1 else attempt(False)
 
 
 def _rows(pullback: Pullback, k: int, record: bool, masked: bool) -> list[Value]:

@@ -1,20 +1,21 @@
 """The backward pass from chosen outputs to chosen variables, which is all that the transforms need."""
 
 import copy
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from traceback import walk_tb
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arrays.caller import cure_for_library
-from ..arrays.dispatch import LostGradient
-from ..arrays.history import IDENTITY, LOST, altered, ancestry, copy_of, operands_of
-from ..arrays.hooks import engine_pull, using
+from ..arrays.history import IDENTITY, LOST, VARIABLES, altered, ancestry, copy_of, operands_of
+from ..arrays.hooks import engine_pull, is_watched, tracing, using
 from ..arrays.inputs import as_operand, check_dtype, snapshot, unshared
 from ..arrays.parts import Part, Piece, summed
+from ..arrays.refusals import LostGradient, cure_for_library
 from ..arrays.tensor import Tensor, conformed, tensor_on, wrap
+from ..arrays.views import layout_of
 from ..engine.broadcasting import Value
 from ..engine.graph import Node, Pull, Shares, conjugated, sweep
 from ..engine.modes import current
@@ -48,6 +49,7 @@ def variable(x: Any) -> Tensor:
 def call_with(variables: Sequence[Node], call: Callable[[], R]) -> R:
     """Record `call`, then retire the variables, so that no enclosing transform takes them for its own."""
     try:
+        VARIABLES.update(variables)
         with using(recording=True, transforming=True):
             return call()
     except (ValueError, SystemError) as error:
@@ -61,6 +63,7 @@ def call_with(variables: Sequence[Node], call: Callable[[], R]) -> R:
             error.add_note(f"If a Tensor was passed to SciPy: {cure}.")
         raise
     finally:
+        VARIABLES.difference_update(variables)
         for node in variables:
             if not node.parents:
                 node.op, node.needs_grad = None, False
@@ -147,9 +150,11 @@ class Pullback:
 
     def __call__(self, seeds: Sequence[Any], record: bool, masks: Sequence[Value | None] = ()) -> list[Any]:
         found: dict[Node, Any] = dict.fromkeys(self.variables)
+        reached: dict[Node, Any] = dict.fromkeys(self.variables, np.False_)
         for node, g in self.steps(seeds, record, masks):
             if node in found:
-                found[node] = summed(g)
+                found[node], reached[node] = summed(g), g.live if isinstance(g, Part) else None
+        self.reached = [np.True_ if live is None else live for live in reached.values()]  # each variable's mask
         return [publish(np.zeros(x.out.shape, x.out.dtype) if g is None else g, record) for x, g in found.items()]
 
     def transposed(self, record: bool) -> "Pullback":
@@ -160,6 +165,18 @@ class Pullback:
         linear.links = record
         with np.errstate(all="ignore"):  # these seeds' values mean nothing
             return Pullback(nodes, call_with(nodes, lambda: [node_of(g) for g in linear(seeds, True)]))
+
+
+def masked_if_need_be(attempt: Callable[[bool], Sequence[Any]], record: bool) -> Any:
+    """Gradients, with masks or without. Masks cost as much again and only keep NaN out, so it tries without first."""
+    trace = tracing()
+    if not record and (trace.can_start_again if trace else not is_watched()):
+        with np.errstate(invalid="ignore"):
+            gradients = attempt(False)
+        has_nan: Any = reduce(operator.or_, [np.isnan(g).any() for g in gradients if g is not None], np.False_)
+        if not layout_of(has_nan) and (trace is None or trace.expect(~has_nan)):
+            return gradients
+    return attempt(True)
 
 
 def publish(x: Node | Tensor | Value, as_tensor: bool) -> Any:

@@ -18,15 +18,15 @@ class Usage(Hook):
 
     def __init__(self) -> None:
         super().__init__()
-        self.leaves: set[Tensor] = set()
+        self.leaves: dict[int, Tensor] = {}
 
     def oldest_first(self) -> list[Tensor]:
-        return sorted(self.leaves, key=lambda leaf: leaf.node.order)
+        return sorted(self.leaves.values(), key=lambda leaf: leaf.node.order)
 
     def stand_in(self, tensor: H) -> H:
         base = base_of(tensor)
         if isinstance(base, Tensor) and self.is_outside(base) and base.node.op is None:
-            self.leaves.add(base)
+            self.leaves[id(base)] = base
         return super().stand_in(tensor)
 
 

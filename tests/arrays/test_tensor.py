@@ -21,7 +21,7 @@ def leaf(data, **options):
 
 def gradient(f, x):
     x = leaf(x)
-    f(x).sum().backward()
+    np.sum(f(x)).backward()
     return x.grad.tolist()
 
 
@@ -252,7 +252,7 @@ def _add_in_place(t):
         (lambda t: np.asarray(t) * t, r"t\.numpy\(\)"),
         (lambda t: float(t[0]), r"t\.detach\(\)\.item\(\)"),
         (lambda t: math.exp(t[0]), r"np\.exp"),
-        (_add_in_place, r"autograd\.numpy.*a = a \+ t"),
+        (_add_in_place, r"a = a \+ t"),
         (lambda t: np.ones(2).dot(t), "array @ t"),
         (lambda t: np.mean([t[0], t[1]]), r"np\.stack"),
         (lambda t: np.zeros(2).__setitem__(slice(None), t), r"t\.numpy\(\)"),

@@ -106,7 +106,7 @@ def test_the_target_keeps_its_shape_and_dtype():
         (a, lambda: a.__setitem__(3, 0), IndexError, "out of bounds"),
         (a, lambda: np.broadcast_to(a, (2, 3))[0].fill(0), ValueError, "read-only"),
         (counts, lambda: counts.__iadd__(0.5), TypeError, "float64.*int64"),
-        (counts, lambda: counts.__setitem__(0, a[0]), TypeError, r"int64.*autograd\.numpy"),
+        (counts, lambda: counts.__setitem__(0, a[0]), TypeError, "int64.*Start it with floats"),
     ]:
         with pytest.raises(error, match=message):
             write()

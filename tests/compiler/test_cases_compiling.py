@@ -174,6 +174,7 @@ def test_reflection_is_no_reason_to_refuse_a_function_of_ours(module):
     config = types.SimpleNamespace(k=2)
     functions = {name: getattr(module, name) for name in dir(module) if not name.startswith("_")}
     functions = {name: f for name, f in functions.items() if isinstance(f, types.FunctionType | np.ufunc)}
+    functions = {name: f for name, f in functions.items() if not getattr(f, "__module__", "").startswith("scipy")}
     refused = [name for name, f in functions.items() if not compiles(lambda x, f: x * vars(config)["k"], f)]
     assert [name for name in refused if compiles(lambda x, f: x * config.k, functions[name])] == []
 

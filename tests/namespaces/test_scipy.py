@@ -13,7 +13,7 @@ import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from autograd import Tensor, grad, jit
-from autograd.arrays import caller
+from autograd.arrays import refusals
 from autograd.scipy import linalg, special, stats
 
 inf, nan = np.inf, np.nan
@@ -115,7 +115,7 @@ def test_a_name_is_scipys_unless_refusals_recommend_ours(ours):
         is_ours = member is not getattr(theirs, name)
         if ours is stats:
             path += ".logpmf" if hasattr(member, "pmf") else ".logpdf"
-        assert is_ours == bool(re.fullmatch(caller._IN_OUR_SCIPY, path)), path
+        assert is_ours == bool(re.fullmatch(refusals._IN_OUR_SCIPY, path)), path
 
 
 POINTS = np.array([-inf, -40, -1, 0, 0.5, 1, 2, 3, 3.5, 40, inf, nan])

@@ -31,4 +31,4 @@ sample(lambda x: (*np.diag_indices_from(x), *np.tril_indices_from(x), *np.triu_i
 sample(lambda x: (np.can_cast(x, complex), np.common_type(x)(1), len(np.einsum_path("ij,kj", x, x)[0])), M)
 sample(lambda x: (np.shares_memory(x, x[0]), np.shares_memory(x[0], x[1]), np.may_share_memory(x, x.copy())), M)
 sample(lambda x: (np.isin(x, x[0]), np.lexsort((x[0], x[1])), np.array_equiv(x, x)), M, compiles=False)
-sample(lambda x: (len(np.array2string(x)), len(np.array_str(x)), len(x.tobytes())), M, compiles=False)
+sample(lambda x: (len(np.array2string(x)), len(np.array_str(x)), len((x > 0).tobytes())), M, compiles=False)

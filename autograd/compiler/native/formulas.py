@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays.dispatch import FUNCTIONS
-from ...ops.elementwise import WHERE
+from ...ops.choices import WHERE
 from ...ops.shape import CAST
 from ..tracing.program import EXPECT, Var
 from .elementary import c_library, exp, log, log1p, power, sine, tanh

@@ -23,7 +23,7 @@ class InnerTrace(Trace):
         self.goal = goal
         self.captured: dict[Var, Traced] = {}  # each further input, with the outer stand-in that it stands for
         self._inputs_for: dict[Var, Var] = {}
-        self._from_outside: dict[Tensor, object] = {}  # each with its values when it was first met
+        self._from_outside: dict[int, tuple[Tensor, object]] = {}  # each with its values when it was first met
 
     def owns(self, value: object) -> bool:
         return type(value) is Traced and value.symbol().owner is self
@@ -46,20 +46,20 @@ class InnerTrace(Trace):
 
     def stand_in(self, tensor: H) -> H:
         local = super().stand_in(tensor)
-        if self.is_outside(tensor) and isinstance(local, Tensor) and local not in self._from_outside:
-            self._from_outside[local] = None
-            self._from_outside[local] = node_of(local).out
+        if self.is_outside(tensor) and isinstance(local, Tensor) and id(local) not in self._from_outside:
+            self._from_outside[id(local)] = local, None
+            self._from_outside[id(local)] = local, node_of(local).out
         return local
 
     def check_loans(self) -> None:
         """An edit through `.data` shows only when the Tensor is next read."""
-        for tensor, values in list(self._from_outside.items()):
+        for tensor, values in list(self._from_outside.values()):
             if node_of(tensor).out is not values:
                 self.writing(tensor)
 
     def writing(self, target: Operand) -> None:
         if isinstance(target, Tensor):
-            is_outside = target in self._from_outside or self.is_outside(target)
+            is_outside = id(target) in self._from_outside or self.is_outside(target)
         else:
             is_outside = type(target) is Traced and target.home not in (self, tracing())
         if is_outside:

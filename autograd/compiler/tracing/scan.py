@@ -1,26 +1,31 @@
 """`scan` in a trace: one op that holds its body, and whose rule is a `scan` the other way."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from ...arrays.hooks import using
-from ...arrays.inputs import NUMBERS
+from ...arrays.inputs import NUMBERS, value_of
+from ...arrays.parts import Part, Piece, summed
 from ...arrays.registry import define
 from ...arrays.tensor import Tensor, wrap
 from ...engine.broadcasting import Shape, Value
 from ...engine.graph import conjugated
 from ...engine.modes import current
 from ...engine.primitive import node_of
-from ...transforms.derivatives import vjp
+from ...ops.choices import has_finite_slope
+from ...transforms.derivatives import Call
 from ...transforms.loops import Body, as_result, loop
+from ...transforms.pullback import masked_if_need_be
 from . import source
 from .batching import LOOPS, Rows
 from .program import ITEM, SCAN, Program, Var
 from .recording import Example, Recording, interpret
 
+_SINGLE_UP_TO = 1024  # steps, over which a captured weight's gradient may be added up in float32
 _INTERPRETED_UP_TO = 20_000  # ops in all; a longer loop gives the trace its example values sooner if it is compiled
 
 
@@ -54,7 +59,7 @@ def traced_scan(
 
 
 class Several(tuple[Any, ...]):
-    """The results of a loop as one Node's value, or their gradients, with None for zero."""
+    """The results of a loop as one Node's value, or their gradients: None for zero, and a Part if it has a mask."""
 
     shape: Shape = ()
     dtype = np.dtype(object)
@@ -106,42 +111,66 @@ class _Scan:
         )
 
     def backward(self, g: Several, out: Any, operands: Sequence[Any]) -> Several:
-        """A scan the other way, over the body's vjp."""
+        """A last carry that is not used needs a mask too, unless every slope in the body is finite."""
+        masks = [x.mask() if isinstance(x, Part) else None for x in g]
+        g = Several(None if x is None else summed(x) for x in g)  # a pullback takes them as users know them
+        attempt = partial(self._scan_back, g, masks, out, operands)
+        is_used = all(g[k] is not None for k in self.wanted() if k < self.carries)
+        if all(x is None for x in masks) and (is_used or all(has_finite_slope(x) for x, _ in self.recording.steps)):
+            return attempt(False)
+        return masked_if_need_be(attempt, isinstance(out, Tensor))
+
+    def _scan_back(self, g: Several, masks: list[Any], out: Any, operands: Sequence[Any], masked: bool) -> Several:
+        """A scan the other way, over the body's pullback. Each seed is a pair of a gradient and its mask or None."""
         count, ends, outputs = self.carries, self.carries + self.sliced, len(self.recording.outputs)
-        wanted, g = self.wanted(), _conjugates(g)  # vjp takes and gives gradients as users know them
+        wanted = self.wanted()
         carried = [k for k in wanted if k < count]
         seeded = [k for k in range(count, outputs) if g[k] is not None]
 
+        def seed(k: int, like: Any) -> tuple[Any, Any]:
+            live = np.asarray(g[k] is not None) if masks[k] is None else masks[k]
+            gradient = np.zeros(like.shape, like.dtype) if g[k] is None else g[k]
+            return gradient, np.broadcast_to(live, like.shape) if masked else None
+
         def step(carry: Any, x: Any) -> tuple[Any, Any]:
-            args = [*x["carries"], *x["rows"], *operands[ends:]]
+            (seeds, totals), args = carry, [*x["carries"], *x["rows"], *operands[ends:]]
 
             def body(*varied: Any) -> list[Any]:
                 changed = dict(zip(wanted, varied, strict=True))
                 results = self.recording([Rows(changed.get(k, arg)) for k, arg in enumerate(args)])
                 return [results[k].value for k in (*carried, *seeded)]
 
-            pullback = vjp(body, *[args[k] for k in wanted])[1]
-            shares = dict(zip(wanted, pullback([*(carry[k] for k in carried), *x["seeds"]]), strict=True))
+            pullback = Call(body, [args[k] for k in wanted], {}, range(len(wanted))).pullback
+            gradients, lives = zip(*seeds.values(), *x["seeds"], strict=True)
+            shares = dict(zip(wanted, pullback(gradients, pullback.records(gradients), lives), strict=True))
+            reached = dict(zip(wanted, pullback.reached, strict=True))
             for k, g_k in x["more"].items():  # at higher orders, the stored carries have a gradient too
-                shares[k] = shares[k] + g_k
-            new = {k: shares[k] if k < count else total + shares[k] for k, total in carry.items()}
-            return new, {k: share for k, share in shares.items() if count <= k < ends}
+                shares[k], reached[k] = shares[k] + g_k, reached[k] | (value_of(g_k) != 0)
+            seeds = {k: (shares[k], np.broadcast_to(reached[k], shares[k].shape) if masked else None) for k in carried}
+            totals = {k: total + shares[k] for k, total in totals.items()}
+            return (seeds, totals), {k: share for k, share in shares.items() if count <= k < ends}
 
-        zeros = {k: np.zeros(operands[k].shape, operands[k].dtype) for k in wanted if not count <= k < ends}
         xs = {
             "carries": [_ONE(out, k=outputs + k) if k in carried else _values(out)[outputs + k] for k in range(count)],
             "rows": list(operands[count:ends]),
-            "seeds": [g[k] for k in seeded],
+            "seeds": [seed(k, g[k]) for k in seeded],
             "more": {k: g[outputs + k] for k in carried if g[outputs + k] is not None},
         }
-        start = zeros | {k: g[k] for k in carried if g[k] is not None}
-        totals, stacked = loop(step, start, xs, self.length, not self.reverse)
-        shares = totals | stacked
-        return _conjugates(shares.get(k) for k in range(len(operands)))
+        least = np.float64 if self.length > _SINGLE_UP_TO else np.float32
+        zeros = {
+            k: np.zeros(x.shape, np.result_type(x.dtype, least))
+            for k, x in enumerate(operands)
+            if k >= ends and k in wanted
+        }
+        start = {k: seed(k, operands[k]) for k in carried}, zeros
+        (seeds, totals), stacked = loop(step, start, xs, self.length, not self.reverse)
+        shares = {k: gradient for k, (gradient, _) in seeds.items()} | totals | stacked
+        return Several(conjugated(shares[k]) if k in shares else None for k in range(len(operands)))
 
 
-def _conjugates(gradients: Iterable[Any]) -> Several:
-    return Several(None if g is None else conjugated(g) for g in gradients)
+def _one_rule(g: Any, out: Any, results: Any, k: int) -> list[Several]:
+    g = Part(g.operand, Piece(g.total(), live=g.mask())) if isinstance(g, Part) else g
+    return [Several(g if j == k else None for j in range(len(_values(results))))]
 
 
 def _values(several: Any) -> Any:
@@ -207,10 +236,5 @@ _LOOP = define(
     lambda g, out, *operands, scan: scan.backward(g, out, operands),
     variadic=True,
 )
-_ONE = define(
-    "scan",
-    lambda results, k: results[k],
-    lambda g, out, results, k: Several(g if j == k else None for j in range(len(_values(results)))),
-    reach=lambda live, results, k: [np.True_],
-)
+_ONE = define("scan", lambda results, k: results[k], _one_rule, variadic=True, takes_parts=True)
 LOOPS |= {_LOOP: _loop_on_rows, SCAN: _scan_on_rows, _ONE: lambda count, operands, k: operands[0].value[k]}

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays.dispatch import FUNCTIONS
+from ...arrays.quick import total
 from ...arrays.registry import HELPERS
-from ...arrays.sums import total
 from ...engine.rules import MATMUL, SUM
 from .program import EXPECT, SCAN, Program, Var
 

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...arrays.caller import scipy_caller
-from ...arrays.dispatch import USE_OUR_NUMPY
-from ...arrays.hooks import tracing
+from ...arrays.hooks import tracing, transforming
 from ...arrays.indexing import Index
 from ...arrays.inputs import NUMBERS, as_written, value_of
 from ...arrays.operand import Operand, operators, unary
 from ...arrays.parts import written
+from ...arrays.refusals import WRITABLE, refusal, scipy_caller
 from ...arrays.tensor import Tensor
 from ...engine.broadcasting import Value
 from ...engine.graph import Static
@@ -25,10 +24,6 @@ if TYPE_CHECKING:
     from .trace import Trace
 
 _VALUE_CURE = "Return the Tensor and read it outside; in place of a branch, use np.where"
-
-
-class _Unsized(TypeError, AttributeError):
-    """`len` expects the one of a scalar, and `hasattr` the other."""
 
 
 class Symbol:
@@ -106,10 +101,7 @@ class Traced(Operand):
         return super().__array_ufunc__(ufunc, method, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
-        cure = (
-            "Write `import autograd.numpy as np`, or drop np.asarray and np.array; "
-            "to index a captured array X, use its np.take(X, rows, 0), or make X a Tensor outside"
-        )
+        cure = "Write `import autograd.numpy as np`, and index a captured array X with np.take(X, rows, 0)"
         what = f"{scipy_caller() or 'NumPy'} asked for the values of an array that varies"
         values = np.array(self._leave(what, cure), dtype)
         values.setflags(write=bool(copy) or values.dtype != self.dtype)  # a write meant for this array would be lost
@@ -120,12 +112,6 @@ class Traced(Operand):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
         cure = "Build a new array with NumPy's functions; to clear a gradient, set it to None"
         return getattr(np.array(self._leave(f"the array attribute .{name} is not supported", cure))[()], name)
-
-    @property
-    def __len__(self) -> Any:
-        if type(self.example) is not np.ndarray:
-            raise _Unsized(f"object of type {self.__class__.__name__!r} has no len()")
-        return self.example.__len__
 
     def __hash__(self) -> int:
         return hash(self._concrete("hash()"))
@@ -139,13 +125,13 @@ class Traced(Operand):
     def _concrete(self, what: str) -> Value:
         return self._leave(f"{what} needs a value that varies", _VALUE_CURE)
 
-    def _leave(self, what: str, cure: str, for_value: str = "") -> Value:
+    def _leave(self, what: str, cure: str | None = None) -> Value:
         if (
             self.settled().variable.weak and self.variable.value is None
         ):  # a float argument or setting: compile for this very value
             self.node.owner.pin(self)
         elif self.variable.varies():
-            self.node.owner.refuse(what, cure)
+            self.node.owner.refuse(what, cure or _VALUE_CURE)
         value: Value = self.example
         return value
 
@@ -162,9 +148,7 @@ class Traced(Operand):
     def _accept(self, value: Any) -> "Traced":
         if isinstance(value := as_written(value, self.dtype), Tensor):
             if value.requires_grad and current().recording:
-                raise TypeError(
-                    f"A Tensor was written into an ndarray, which would lose its gradient. {USE_OUR_NUMPY}."
-                )
+                raise refusal("A Tensor was written into an ndarray", WRITABLE[transforming()], transforming())
             value = value_of(value)
         value = value.astype(self.dtype)
         return value if type(value) is Traced else self.node.owner.take(value)

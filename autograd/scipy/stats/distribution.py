@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
-from ...arrays.caller import USE_PRIMITIVE
-from ...arrays.dispatch import LostGradient
 from ...arrays.inputs import as_operand, holds_operands
+from ...arrays.refusals import USE_PRIMITIVE, LostGradient
 from ...engine.broadcasting import Value
 from ...ops.special import NoDerivative
 

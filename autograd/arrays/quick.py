@@ -1,4 +1,4 @@
-"""A quicker sum along one axis of a small matrix, for layers and for compiled NumPy code."""
+"""Quicker forms of a sum and of a number, for small arrays."""
 
 from functools import lru_cache
 
@@ -20,3 +20,13 @@ def total(x: Value, axis: int | Shape | None, keepdims: bool = False) -> Value:
             return sums[:, None] if keepdims else sums
     axis = tuple(range(x.ndim)) if axis is None else axis
     return sum_over(x, axis if isinstance(axis, tuple) else (axis,), keepdims)
+
+
+def constant(number: float, like: Value) -> Value | float:
+    """`number`, to combine with the array `like`. NumPy is quicker with it than with a Python float."""
+    return _typed(number, like.dtype) if type(like) is np.ndarray and type(number) is float else number
+
+
+@lru_cache(maxsize=256)
+def _typed(number: float, dtype: np.dtype) -> Value:
+    return np.broadcast_to(np.array(number, dtype), ())  # read-only
