@@ -71,7 +71,7 @@ def unsupported(function: Any, args: Sequence[Any], kwargs: dict[str, Any], prob
 
     if name.endswith(".at") and isinstance(args[0], Foreign):  # which would write into the copy all the same
         function(written := plain(args[0]).copy(), *map(plain, args[1:]))
-        return operator.setitem(args[0], ..., written)
+        return FUNCTIONS[operator.setitem](args[0], ..., written)
     return function(*map(plain, args), **{key: plain(x) for key, x in kwargs.items()})
 
 

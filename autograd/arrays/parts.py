@@ -179,7 +179,7 @@ def _own(x: Value) -> Value:
     return x.copy("K") if isinstance(x, Operand) else np.array(x)
 
 
-def _read(buffer: Value, at: Index) -> Value:
+def _read(buffer: Value, at: Index) -> Any:
     found: Any = buffer[fill(*at)] if isinstance(buffer, Handle) else pick(buffer, at)
     return found if isinstance(found, np.generic) else found.copy("K")
 

@@ -25,7 +25,8 @@ def has_finite_slope(node: Node) -> bool:
     assert node.op is not None
     name, facts = node.op.name, node.op.facts
     if name in ("divide", "power") and not facts.custom:
-        return type(y := node.values[-1]) in (int, float) and bool(y >= 1 if name == "power" else y)
+        y: Any = node.values[-1]
+        return type(y) in (int, float) and bool(y >= 1 if name == "power" else y)
     is_layer = facts.source is None and not (node.op.variadic or facts.kind == "matrices")
     return not facts.custom and (is_layer or name in _TAME or facts.kind in ("moves", "product"))
 
@@ -34,7 +35,7 @@ def _is_tame(root: Any) -> bool:
     """Whether a gradient of 0 stays 0 all the way back from here. Then it needs no mask, which would slow a network."""
     stack = [root]
     while stack:
-        is_tame = has_finite_slope(node := stack[-1])
+        is_tame: bool | None = has_finite_slope(node := stack[-1])
         for parent in node.parents.values():
             if is_tame and parent.parents and (is_tame := getattr(parent, "is_tame", None)) is None:
                 stack.append(parent)
@@ -109,8 +110,8 @@ WHERE = define(
 
 for _function in (np.less, np.less_equal):
     ufunc(_function, kind=_Comparison)
-for _function in (np.logical_and, np.logical_or, np.logical_not, np.bitwise_and, np.bitwise_or, np.invert):
-    ufunc(_function, kind=_Logic)
+for _connective in (np.logical_and, np.logical_or, np.logical_not, np.bitwise_and, np.bitwise_or, np.invert):
+    ufunc(_connective, kind=_Logic)
 implements(np.greater)(lambda x, y: np.less(y, x))
 implements(np.greater_equal)(lambda x, y: np.less_equal(y, x))
 
