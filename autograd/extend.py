@@ -7,9 +7,10 @@ fast; in a trace they deal in stand-ins that behave like them, so one piece of c
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from .arrays.history import LOST
 from .arrays.hooks import engine_pull, tracing
@@ -35,11 +36,14 @@ __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "consta
 __all__ += ["Value", "gradient", "gradients", "is_leaf", "leaves_of", "picture", "remember", "stored", "total", "value"]
 __all__ += ["update"]
 
+S = TypeVar("S")
+Rule = Callable[[Value, Value, float, S], Value]
+
 _lock: Any = np.ndarray.setflags  # its first argument is `write`, which is far slower to pass by name
 
 
 def _read_only(array: Value) -> Value:
-    if type(array) is np.ndarray:
+    if type(array) is ndarray:
         _lock(array, False)
         return array
     return array.copy("K") if isinstance(array, Operand) else array
@@ -80,45 +84,42 @@ def assign(tensor: Tensor, array: Value) -> None:
     node, hook = tensor.node, current().hook
     if hook and not node.needs_grad:  # `store` tells of the others
         hook.updating(node, array)
-    if hook or tensor.source or node.parents:
-        store(tensor, _fitted(array, node.out))
-    else:
-        node.out = _fitted(array, node.out)
+    store(tensor, _read_only(_fitted(array, node.out)))
 
 
 def _fitted(new: Any, old: Value) -> Value:
     """New values that can take the place of the old: themselves, if they are fresh and alike, and otherwise a copy."""
-    is_fresh = type(new) is np.ndarray is type(old) and new.base is None
+    is_fresh = type(new) is ndarray is type(old) and new.base is None
     if is_fresh and new.dtype is old.dtype and new.shape == old.shape and new.strides == old.strides:
-        _lock(new, False)
         return new
     new = conformed(stored(new), old, "the new data")
     return new[...] if isinstance(old, np.ndarray) and not old.ndim else new
 
 
-def update(tensors: Sequence[Tensor], rule: Callable[[int, Value, Value], Value], state: Sequence[object] = ()) -> None:
-    """Give each Tensor that has a gradient the values `rule(position, values, gradient)`: all of them, or none.
+def update(pairs: Iterable[tuple[Tensor, S]], rule: Rule[S], lr: float, memory: Sequence[object] = ()) -> None:
+    """Give each Tensor that has a gradient the values `rule(values, gradient, lr, state)`: all of them, or none.
 
-    They are computed first and then stored. On an error, the Tensors and Scalars in `state` are put back too.
+    They are computed first and then stored. On an error, the Tensors and Scalars in `memory` are put back too.
     """
-    hook, nodes, arrays, undo = current().hook, [], [], remember(state) if state else None
+    hook, nodes, arrays, undo = current().hook, [], [], remember(memory) if memory else None
     try:
-        for k, tensor in enumerate(tensors):
-            is_plain = not (hook or tensor.source) and tensor._lent_grad is None  # as at each eager step
-            node = tensor.node if is_plain else node_of(tensor._to_write())
-            g = node.grad if is_plain else unlent_grad(tensor)
-            if g is not None and node.needs_grad:
-                if node.parents:
-                    raise ValueError("a computed Tensor cannot be updated; make it a leaf with nn.Parameter(t)")
-                nodes.append(node)
-                arrays.append(_fitted(rule(k, _read_only(node.out), _read_only(g)), node.out))
-                if hook:
-                    hook.updating(node, arrays[-1])
-                if not is_plain:
-                    tensor._here().source = None
+        for tensor, state in pairs:
+            node, g = tensor.node, tensor.node.grad
+            if hook or tensor.source or tensor._lent_grad is not None:  # unlike most eager steps
+                node, g = node_of(tensor._to_write()), unlent_grad(tensor)
+            if g is None or not node.needs_grad:
+                continue
+            if node.parents:
+                raise ValueError("a computed Tensor cannot be updated; make it a leaf with nn.Parameter(t)")
+            arrays.append(new := _fitted(rule(_read_only(node.out), _read_only(g), lr, state), node.out))
+            nodes.append(node)
+            if hook:
+                hook.updating(node, new)
+            if hook or tensor.source:
+                tensor._here().source = None
         any(map(setattr, nodes, repeat("out"), arrays))  # in C, so that no Ctrl-C can come between them
     except BaseException:
-        if undo and not (arrays and nodes[0].out is arrays[0]):
+        if undo and not (nodes and nodes[0].out is arrays[0]):
             undo()
         raise
 

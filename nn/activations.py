@@ -19,7 +19,7 @@ _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 def floats(x: ArrayLike, dtype: np.dtype | None = None) -> Output:
     """`x` as a Tensor or an array of floats, of this `dtype` if one is given."""
-    array = as_operand(x)
+    array: Any = x if isinstance(x, Tensor) else as_operand(x)
     if array.dtype is dtype or (dtype is None and array.dtype.kind == "f"):
         return array
     if array.dtype.kind == "c":
@@ -39,9 +39,10 @@ def _gelu_rule(g: Value, out: Value, x: Value, clipped: Value, gate: Value) -> V
 
 def log_probabilities(x: Value, axis: int = -1) -> Value:
     """log(softmax(x)) in plain operations. The shift cancels, so it needs no gradient."""
-    if type(x) is np.ndarray and x.ndim == 2 and x.shape[0] > 2 * x.shape[1]:
+    is_plain = type(x) is np.ndarray
+    if is_plain and x.ndim == 2 and len(x) > 2 * x.shape[1]:
         x = x.copy("F")  # NumPy is slow along many short rows, and quick across them
-    shifted = x - np.maximum.reduce(value(x), axis, keepdims=True)
+    shifted = x - np.maximum.reduce(x if is_plain else value(x), axis, keepdims=True)
     return shifted - np.log(total(np.exp(shifted), axis, keepdims=True))
 
 

@@ -44,7 +44,7 @@ _linear = define(
 def _features(layer: Module, x: ArrayLike, weight: Parameter) -> Output:
     """A layer's input, checked against the weight's last axis and in its dtype."""
     x = floats(x, weight.dtype)
-    if not x.ndim or x.shape[-1] != weight.shape[-1]:
+    if x.shape[-1:] != weight.shape[-1:]:
         raise ValueError(
             f"{type(layer).__name__} with a weight of shape {weight.shape} needs {weight.shape[-1]} features "
             f"on the last axis, and the input has shape {x.shape}"
@@ -67,10 +67,15 @@ class Linear(Module):
 
     def forward(self, x: ArrayLike) -> Tensor:
         weight, bias = self.weight, self.bias
+        x = floats(x, weight.dtype)
+        if 0 < x.ndim < 3:
+            try:
+                return _linear.apply((x, weight) if bias is None else (x, weight, bias))
+            except ValueError:
+                _features(self, x, weight)  # which says why
+                raise
         x = _features(self, x, weight)
-        if x.ndim > 2:
-            return Linear.forward(self, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(weight))
-        return _linear.apply((x, weight) if bias is None else (x, weight, bias))
+        return Linear.forward(self, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], len(weight))
 
 
 def apply(layer: Layer, x: Output) -> Output:

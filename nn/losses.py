@@ -1,5 +1,6 @@
 """Losses. None of them broadcasts a target that does not fit."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from autograd import Tensor
 from autograd.extend import Value, as_operand, check, define, value
 
 from .activations import A, Output, floats, log_probabilities, sigmoid
@@ -89,7 +91,7 @@ def cross_entropy(logits: A, target: ArrayLike, *, weight: ArrayLike | None = No
             "Use nn.binary_cross_entropy_with_logits or nn.mse_loss"
         )
     if shape and target.shape == shape[:-1]:
-        t = _one_hot(value(target), shape[-1])
+        t = _one_hot(value(target) if isinstance(target, Tensor) else target, shape[-1])
     elif shape and target.shape == shape:
         t = target.astype(logits.dtype, copy=False)
     else:
@@ -106,7 +108,7 @@ def cross_entropy(logits: A, target: ArrayLike, *, weight: ArrayLike | None = No
         return _reduced(_cross_entropy(logits, t, rows=None), reduction)
     if weight is not None:
         return _cross_entropy(logits, t, rows=1) / t.sum()
-    return _cross_entropy.apply((logits, t), {"rows": logits.size // (shape[-1] or 1)})
+    return _cross_entropy.apply((logits, t), {"rows": math.prod(shape[:-1])})
 
 
 _binary_cross_entropy = define(

@@ -67,8 +67,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen: all of them, or after an error none."""
-        lr, states = self._lr.value, self._states
-        update(self.params, lambda k, w, g: self.update(w, g, lr, states[k][1]), self._memory())
+        update(self._states, self.update, self._lr.value, self._memory())
 
     def _memory(self) -> list[Tensor | Scalar]:
         """What a step may write to besides the parameters."""
@@ -98,7 +97,7 @@ class SGD(Optimizer):
         if self.momentum:
             g = self.momentum * value(state["momentum_buffer"]) + g
             assign(state["momentum_buffer"], g)
-        new = g * constant(-lr, g)
+        new = g * -lr
         new += w  # in place: a second array of this size would cost more than the arithmetic
         return new
 

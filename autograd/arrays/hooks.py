@@ -107,11 +107,13 @@ class using(Block):  # type: ignore[misc]
     ) -> None:
         self.recording, self.transforming, self.hook, self.unhooked = recording, transforming, hook, unhooked
 
-    def change(self, mode: Mode) -> Mode:
-        hook = None if self.unhooked else mode.hook
+    def change(self, mode: Mode) -> None:
+        if self.recording is not None:
+            mode.recording = self.recording
+        if self.unhooked:
+            mode.hook = None
         if self.hook is not None:
-            self.hook.outer, hook = hook, self.hook
-        return Mode(mode.recording if self.recording is None else self.recording, hook)
+            self.hook.outer, mode.hook = mode.hook, self.hook
 
 
 class no_grad(engine.no_grad):  # type: ignore[misc]

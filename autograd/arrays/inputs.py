@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from ..engine.broadcasting import Shape, Value
@@ -15,6 +16,7 @@ from .refusals import USE_DENSE
 
 NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
+_PLAIN = FLOATS | {np.dtype(bool)}  # which need no check
 
 _SHARE_FROM_BYTES = 2**14  # a smaller array is cheaper to copy than to look up
 _snapshots: WeakValueDictionary[object, Value] = WeakValueDictionary()
@@ -26,7 +28,7 @@ np.empty(2**25 - 2**16, np.uint8)
 
 def as_operand(data: Any) -> Any:
     """A Tensor as it is; anything else as an array of numbers, uncopied where possible."""
-    if type(data) is not np.ndarray:
+    if type(data) is not ndarray:
         if isinstance(data, Operand):
             return data if data.dtype.isnative else data.astype(data.dtype.newbyteorder("="))
         if type(data) in (list, tuple) and holds_operands(data):
@@ -79,8 +81,8 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
 
 def snapshot(data: Any) -> Any:
     """A private copy of `data`. An array met again unchanged shares its earlier copy."""
-    array = data if type(data) is np.ndarray and data.dtype in FLOATS else as_operand(data)
-    if type(array) is not np.ndarray:
+    array = data if type(data) is ndarray and data.dtype in _PLAIN else as_operand(data)
+    if type(array) is not ndarray:
         return array.copy("K")
     if array.base is not None and (once := unrepeated(array)) is not array:
         # A broadcast stays one. A full copy would have an order of axes, and would pass that on to results.

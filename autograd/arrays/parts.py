@@ -67,12 +67,11 @@ class Part(Lazy):
 
     def passes(self, node: Node) -> bool:
         """Whether it can go through the Node's op in less time than a look at every element would take."""
-        size = prod(self.shape)
         if node.op is PUT:
-            return self.is_buffer and is_small(node.values[1].size, size)
+            return self.is_buffer and is_small(node.values[1].size, self.sum.size)
         if node.op is None or not node.op.facts.views or len(node.values) > 1 or self.sum is not None:
             return False
-        is_sparse = is_small(sum([piece.gradient.size + 64 for piece in self.pieces]), size)
+        is_sparse = is_small(sum([piece.gradient.size + 64 for piece in self.pieces]), prod(self.shape))
         return is_sparse and all(piece.at and piece.at.is_fixed() for piece in self.pieces)
 
     def pull(self, node: Node) -> Shares:
@@ -95,6 +94,10 @@ class Part(Lazy):
         if not self.is_buffer:
             self.sum, self.is_buffer = _own(self.sum), True
             self.live = np.ones(self.shape, bool) if self.live is None else _own(np.broadcast_to(self.live, self.shape))
+        if type(self.sum) is np.ndarray is type(self.live) and not at.arrays:  # the same, in half the time
+            g, live = self.sum[at.template].copy(), self.live[at.template].copy()
+            self.sum[at.template] = self.live[at.template] = 0
+            return g, live
         g, live = _read(self.sum, at), _read(self.live, at)
         self.sum = _overwrite(self.sum, at, hollow(g.shape, g.dtype))
         self.live = _overwrite(self.live, at, hollow(g.shape))
@@ -102,23 +105,32 @@ class Part(Lazy):
 
     def _add_up(self) -> None:
         pieces, self.pieces = self.pieces, []
-        if self.is_buffer and all(map(self._fits_in_place, pieces)):
-            for g, at, live in pieces:
-                assert at is not None
-                self.sum = _add(self.sum, at, g)
-                self.live = _add(self.live, at, np.ones(g.shape, bool) if live is None else _stretched(live, g))
-        elif pieces:
+        while pieces and self.is_buffer and self._add_in_place(*pieces[-1]):
+            pieces.pop()
+        if pieces:
             pieces += [] if self.sum is None else [Piece(self.sum, live=self.live)]
             terms = [unbroadcast(g, self.operand) for g, at, _ in pieces if at is None]
             if slices := [(at, g) for g, at, _ in pieces if at is not None]:
                 terms.insert(0, scatter(self.shape, slices))
             self.sum, self.live, self.is_buffer = sum(terms[1:], terms[0]), _union(pieces, self.shape), False
 
-    def _fits_in_place(self, piece: Piece) -> bool:
-        """In a graph or a program, one sum of many large slices is better than a chain of writes."""
-        g, at, _ = piece
-        is_plain = type(self.sum) is np.ndarray and not isinstance(g, Operand)
-        return at is not None and at.is_fixed() and ((is_plain and not at.arrays) or is_small(g.size, self.sum.size))
+    def _add_in_place(self, g: Value, at: Index | None, live: Value | None) -> bool:
+        """Or give False. In a graph or a program, one sum of many large slices is better than a chain of writes."""
+        if at is None or not at.is_fixed():
+            return False
+        if (
+            type(self.sum) is np.ndarray is type(self.live)
+            and not (at.arrays or isinstance(g, Operand))
+            and live is None
+        ):
+            self.sum[at.template] += g
+            self.live[at.template] = True
+        elif is_small(g.size, self.sum.size):
+            self.sum = _add(self.sum, at, g)
+            self.live = _add(self.live, at, np.ones(g.shape, bool) if live is None else _stretched(live, g))
+        else:
+            return False
+        return True
 
 
 def summed(g: Part | Value) -> Value:
@@ -248,7 +260,9 @@ def _put_rule(g: Any, out: Value, x: Value, values: Value, *arrays: Value, templ
     """
     rest, at = g if isinstance(g, Part) else Part(x) + g, Index(templates[0], arrays)
     share, live = rest.take(at)
-    if share.size > 1 and any(array.dtype != bool for array in arrays):  # with a repeated index, the last value won
+    if (
+        arrays and share.size > 1 and any(array.dtype != bool for array in arrays)
+    ):  # with a repeated index, the last value won
         stamps = positions(share.shape).astype(np.min_scalar_type(share.size))
         owners = _overwrite((np.empty if at.is_fixed() else np.zeros)(x.shape, stamps.dtype), at, stamps)
         if not is_everything(survivors := pick(owners, at) == stamps):

@@ -12,12 +12,13 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import engine
 from ..engine.broadcasting import Value
 from ..engine.graph import Node, Static, backpropagate, conjugated
-from ..engine.modes import current
+from ..engine.modes import MODE, current
 from ..engine.primitive import Primitive, node_of
 from ..engine.rules import UFUNCS
 from . import copies, labels
@@ -30,6 +31,7 @@ from .history import LOST, VARIABLES, ancestry, is_live, linked
 from .hooks import engine_pull, transforming
 from .indexing import Index
 from .inputs import as_operand, as_written, check_dtype, snapshot, value_of
+from .labels import HELD
 from .loans import Loan, edited
 from .operand import Operand, typed
 from .parts import Part, grad_of
@@ -79,7 +81,8 @@ class Tensor(Operand, engine.Tensor):
 
         A Tensor with more than one element needs the incoming `gradient`, in its own shape.
         """
-        root, mode = node_of(self), current()
+        mode = current()
+        root = node_of(self) if mode.hook or self.source else self.node
         if mode.blocks and transforming():
             raise RuntimeError("backward() cannot run inside grad or its kin; nest another grad instead")
         if not root.needs_grad:
@@ -134,8 +137,8 @@ class Tensor(Operand, engine.Tensor):
 
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
-        here = self._to_write()
-        node = here._latest()
+        here = self._to_write() if MODE.get().blocks else self
+        node = here._latest() if here.source else here.node
         if grad is None:
             node.grad = here._lent_grad = None
         elif type(grad) in (int, float) and grad == 0:
@@ -145,7 +148,8 @@ class Tensor(Operand, engine.Tensor):
 
     def _latest(self) -> Node:
         """Its Node, without a refresh. So a view keeps its gradient after its base has changed, until it is read."""
-        return self.source.node if type(self.source) is View else self.node
+        here = self._here() if MODE.get().blocks else self
+        return here.source.node if type(here.source) is View else here.node
 
     def _lend(self, attribute: str, value: Value) -> Value:
         array = _own_array(value)
@@ -178,11 +182,11 @@ class Tensor(Operand, engine.Tensor):
     @property
     def name(self) -> str | None:
         """What pictures, errors and `explain` call this Tensor."""
-        return self._here()._latest().name
+        return self._latest().name
 
     @name.setter
     def name(self, name: str | None) -> None:
-        self._here()._latest().name = name
+        (self._latest() if self.source or MODE.get().blocks else self.node).name = name
 
     if not TYPE_CHECKING:
         ndim = property(attrgetter("node.out.ndim"))
@@ -238,37 +242,46 @@ class Tensor(Operand, engine.Tensor):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return class_of(self, sys._getframe(1)) if current().blocks and transforming() else type(self)
+        return class_of(self, sys._getframe(1)) if MODE.get().blocks and transforming() else type(self)
 
     def __hash__(self) -> int:
-        return hash_of(self) if current().blocks and transforming() else id(self) >> 4
+        return hash_of(self) if MODE.get().blocks and transforming() else id(self) >> 4
 
     # What the engine needs
 
-    def _admit(self, data: Any) -> Any:
-        if type(data) is complex:
-            return typed(data, self)
-        if type(data) is not np.ndarray and hasattr(data, "iloc"):
-            labels.hold(data, data.axes)  # so that `_result` looks for labels
-        return snapshot(data) if current().recording else as_operand(data)
+    def _admit(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
+        for k, x in enumerate(operands):
+            if type(x) is float or type(x) is int or k in parents:
+                continue
+            if type(x) is not ndarray:
+                if isinstance(x, Tensor) or type(x) is bool:
+                    continue
+                if getattr(x, "__array_ufunc__", True) is None:  # NumPy's sign that it is for this one to operate
+                    return False
+                if hasattr(x, "iloc"):
+                    labels.hold(x, x.axes)  # so that `_result` looks for labels
+            x = typed(x, self) if type(x) is complex else snapshot(x) if current().recording else as_operand(x)
+            if type(x) is Tensor:  # as a list of them has just become
+                parents |= {k: x.node} if x.node.needs_grad else {}
+                x = x.node.out
+            values[k] = x
+        return True
 
     def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> Tensor:
-        parents = node.parents
-        for parent in parents.values():
-            if parent.op is LOST:
+        if parents := node.parents:
+            if len(parents) < len(operands):
+                for k, x in enumerate(operands):
+                    if type(x) is not float and k not in parents and isinstance(x, Tensor):
+                        node.constants = (*node.constants, (k, constant := x._latest()))
+                        selects(constant)  # if it is a mask, it has now met a gradient
+            if (parents[0] if 0 in parents else next(iter(parents.values()))).op is LOST:
                 node = linked(node.out, op, node.values, node.static, parents)
-            break
-        if parents and len(parents) < len(operands):
-            for k, x in enumerate(operands):
-                if k not in parents and isinstance(x, Tensor):
-                    node.constants = (*node.constants, (k, constant := x._here().node))
-                    selects(constant)  # if it is a mask, it has now met a gradient
-        if hook := current().hook:
-            hook.recorded(node)
+            if MODE.get().hook and (hook := current().hook):
+                hook.recorded(node)
         tensor = _new(Tensor)
         tensor.node = node
         tensor.source = tensor._lent_grad = None
-        return labels.carry(getattr(np, op.name), tensor, *operands) if labels.HELD and op in _OPERATORS else tensor
+        return labels.carry(getattr(np, op.name), tensor, *operands) if HELD and op in _OPERATORS else tensor
 
     # What views and writes need
 
@@ -392,5 +405,5 @@ def lent(tensor: Tensor, attribute: str) -> Value | None:
 def unlent_grad(tensor: Tensor) -> Any:
     """The gradient, as an array that the user has not been given; None if the Tensor is frozen."""
     here = tensor._here()
-    g = grad_of(here._latest()) if here.node.needs_grad else None
+    g: Any = grad_of(here._latest()) if here.node.needs_grad else None
     return None if g is None else g.copy() if g is here._lent_grad else g

@@ -16,7 +16,7 @@ Sides = set[int]  # those that have been taken; with both or neither, a kink kee
 
 def sides_of(x: Any, y: Any, *_: object) -> Sides:
     """The note on which side of `y` a tied `x` is. It is shared if each is a Tensor or one number."""
-    nodes: list[Any] = [v._here()._latest() if isinstance(v, Handle) else None for v in (x, y)]  # type: ignore[attr-defined]
+    nodes: list[Any] = [v._latest() if isinstance(v, Handle) else None for v in (x, y)]  # type: ignore[attr-defined]
     k = 0 if nodes[0] and nodes[0].needs_grad else 1
     node, other = nodes[k], (y, x)[k]
     if not (node and node.needs_grad and (nodes[1 - k] or isinstance(other, (int, float, np.number)))):

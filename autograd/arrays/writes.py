@@ -56,10 +56,8 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
         return
     if view is not None and x.dtype != base.dtype:
         return _write_part(view, index, value.real)
-    if any(isinstance(array, Operand) and array.dtype == bool for array in at.arrays) and (
-        chosen := _as_where(x, at, value)
-    ):
-        at, value = chosen
+    if at.arrays:
+        at, value = _as_where(x, at, value) or (at, value)
     value = _stretched(value, layout[fill(at.template, [*map(layout_of, at.arrays)])].shape)
     if view is not None and not base.ndim:  # which has no axis for an index into it to use
         copy = x.copy()
@@ -75,7 +73,7 @@ def setitem(x: Operand, index: object, value: Any, is_fresh: bool = False) -> No
 
 
 def _is_whole(at: Index) -> bool:
-    return all(item is ... or (type(item) is slice and item == slice(None)) for item in at.template)
+    return at.template.count(...) + at.template.count(slice(None)) == len(at.template)
 
 
 def _in_base(view: View, at: Index, value: Any) -> tuple[Index, Any]:
@@ -149,7 +147,7 @@ def _stretched(value: Any, shape: Shape) -> Any:
 
 def _as_where(x: Any, at: Index, value: Any) -> tuple[Index, Any] | None:
     """A write under a mask that varies, as one at a fixed place. The values must not depend on how many it picks."""
-    if len(at.arrays) > 1:
+    if len(at.arrays) > 1 or at.is_fixed() or at.arrays[0].dtype != bool:
         return None
     mask, k = at.arrays[0], at.template.index(ARRAY)
     layout_of(x)[fill(at.template, [layout_of(mask)])]  # NumPy checks the mask's shape

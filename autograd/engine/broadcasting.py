@@ -12,7 +12,7 @@ def unbroadcast(g: Value, operand: Value) -> Value:
     """`g` in the operand's shape and dtype. An element that was used many times gets the sum of their gradients."""
     if g.shape != operand.shape:
         g = sum_over(g, repeated_axes(operand.shape, g.shape)).reshape(operand.shape)
-    if g.dtype != operand.dtype:
+    if g.dtype is not operand.dtype and g.dtype != operand.dtype:
         g = (g if operand.dtype.kind == "c" else g.real).astype(operand.dtype)
     return g
 

@@ -8,6 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from .broadcasting import Value, unbroadcast
 
@@ -26,6 +27,7 @@ now = count(1).__next__  # a clock that ticks once for each Node
 class Node:
     """A value, and how it was made. A leaf, such as a weight or a constant, has no op."""
 
+    __slots__ = ("__dict__", "__weakref__", "grad", "needs_grad", "op", "order", "out", "parents", "static", "values")
     name: str | None = None  # these two are for pictures
     constants: Sequence[tuple[int, Node]] = ()
 
@@ -43,25 +45,24 @@ class Node:
 
 def chain_rule(node: Node, g: Any, fit: Callable[[Value, Value], Value] = unbroadcast) -> Shares:
     """Each parent's share of the Node's gradient."""
-    if node.op is None:
-        return []
-    if isinstance(g, Lazy):
-        return g.pull(node)
-    rules, arguments, shares = node.op.rules, (g, node.out, *node.values), []
-    every_share = rules[0](*arguments, **node.static) if node.op.variadic else None
+    op, values, static = node.op, node.values, node.static
+    if op is None or (type(g) is not ndarray and isinstance(g, Lazy)):
+        return g.pull(node) if op else []
+    arguments, shares = (g, node.out, *values), []
+    every_share = op.rules[0](*arguments, **static) if op.variadic else None
     for i, parent in node.parents.items():
-        share = every_share[i] if every_share else rules[i](*arguments, **node.static)
-        shares.append((parent, fit(share, node.values[i])))
+        share = every_share[i] if every_share else op.rules[i](*arguments, **static)
+        shares.append((parent, fit(share, values[i])))
     return shares
 
 
 def sweep(seeds: Mapping[Node, Any], pull: Pull = chain_rule) -> Iterator[tuple[Node, Any]]:
     """Each Node with its gradient. The newest goes first, so all that used it have already added their shares."""
-    totals, sums = dict(seeds), dict[Node, int]()
+    totals, sums = dict(seeds), {}  # type: ignore[var-annotated]
     waiting = sorted([(-node.order, node) for node in totals])  # a heap, whose smallest item is the newest Node
-    while waiting:
-        node = heappop(waiting)[1]
-        g = unbroadcast(totals.pop(node), node.out) if sums.pop(node, 0) > 128 else totals.pop(node)
+    while totals:
+        node = heappop(waiting)[1] if waiting else next(reversed(totals))  # the leaves need no order, and go last
+        g = unbroadcast(totals.pop(node), node.out) if sums and sums.pop(node, 0) > 128 else totals.pop(node)
         yield node, g
         for parent, share in pull(node, g):
             if parent in totals:
@@ -69,7 +70,8 @@ def sweep(seeds: Mapping[Node, Any], pull: Pull = chain_rule) -> Iterator[tuple[
                 totals[parent] = totals[parent] + (widened(share) if n > 128 else share)
             else:
                 totals[parent] = share
-                heappush(waiting, (-parent.order, parent))
+                if parent.op:
+                    heappush(waiting, (-parent.order, parent))
 
 
 def backpropagate(root: Node, seed: Value, pull: Pull = chain_rule) -> None:
@@ -77,7 +79,8 @@ def backpropagate(root: Node, seed: Value, pull: Pull = chain_rule) -> None:
     found = []
     for node, g in sweep({root: seed}, pull):
         if node.needs_grad:  # a leaf may have been frozen since it was used
-            g = g.keep(node) if isinstance(g, Lazy) else conjugated(g)
+            if type(g) is not ndarray or g.dtype.kind == "c":
+                g = g.keep(node) if isinstance(g, Lazy) else conjugated(g)
             found.append((node, g if node.op or node.grad is None else node.grad + g))
     for node, g in found:  # only now, so that an error on the way leaves no half-summed gradient
         node.grad = g

@@ -1,15 +1,17 @@
 """The engine's two switches: whether it records, and who is watching. A `with` block sets them, for its own thread."""
 
 from _thread import RLock
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 
-class Mode(NamedTuple):
+@dataclass(slots=True)
+class Mode:
     recording: bool = True
-    # A seam: None, or what takes over three steps. `forward(op, values, static)` computes an op, `pull(node, g)`
-    # stands for the chain rule, and `stand_in(tensor)` gives the Tensor to read in place of that one.
+    # A seam: None, or what takes over some steps. Its `forward` computes an op, its `pull` stands for the chain rule,
+    # and its `stand_in` gives the Tensor to read in place of another.
     hook: Any = None
     blocks: tuple["Block", ...] = ()  # those that have set the switches so, outermost first
 
@@ -18,7 +20,7 @@ class Block(RLock):  # type: ignore[misc]
     """It is a lock, and counts while this thread holds it. A lock's `__exit__` is C, so not even Ctrl-C can stop it."""
 
     is_running: Callable[[], bool] = RLock._is_owned  # type: ignore[attr-defined]
-    change: Callable[[Mode], Mode]
+    change: Callable[[Mode], None]
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         return super().__new__(cls)
@@ -36,17 +38,17 @@ class Block(RLock):  # type: ignore[misc]
 class no_grad(Block):  # type: ignore[misc]
     """Record no graph inside `with no_grad():`."""
 
-    def change(self, mode: Mode) -> Mode:
-        return Mode(False, mode.hook)
+    def change(self, mode: Mode) -> None:
+        mode.recording = False
 
 
 MODE = ContextVar("mode", default=Mode())
 
 
-def mode_inside(blocks: Iterable[Block]) -> Mode:
-    mode = Mode()
+def mode_inside(blocks: list[Block]) -> Mode:
+    mode = Mode(blocks=tuple(blocks))
     for block in blocks:
-        mode = Mode(*block.change(mode)[:2], (*mode.blocks, block))
+        block.change(mode)
     return mode
 
 

@@ -13,7 +13,7 @@ from .modes import current
 Rule: TypeAlias = Callable[..., Any]  # from (g, out, *operands, **static) to one operand's share of g
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Primitive:
     """One operation: a function of arrays, and a rule for each operand. With no rules it has no derivative."""
 
@@ -29,28 +29,23 @@ class Primitive:
 
     def apply(self, operands: Sequence[Any], static: Static = {}, prepared: Sequence[Value] = ()) -> Any:
         """Compute, and record how if a gradient will be needed. With no Tensor in, no Tensor comes out."""
-        mode, values, parents = current(), list(operands), {}
-        tensor: Any = None
+        mode, values, parents, tensor = current(), [], {}, None  # type: ignore[var-annotated]
         for x in operands:
             if isinstance(x, Handle):
-                tensor = x
-        for i, x in enumerate(operands if tensor is not None else ()):
-            if not isinstance(x, Handle) and type(x) not in (float, int, bool):
-                if getattr(x, "__array_ufunc__", True) is None:
-                    return NotImplemented  # Python then asks the other operand, such as a Lazy gradient
-                x = values[i] = tensor._admit(x)
-            if isinstance(x, Handle):
-                node = node_of(x) if mode.hook or x.source else x.node
-                values[i] = node.out
+                tensor, node = x, node_of(x) if mode.hook or x.source else x.node
                 if node.needs_grad:
-                    parents[i] = node
+                    parents[len(values)] = node
+                x = node.out
+            values.append(x)
+        if tensor is not None and len(parents) < len(values) and not tensor._admit(operands, values, parents):
+            return NotImplemented  # Python will ask the other operand instead
         if self.prepare:
             values += prepared or self.prepare(*values, **static)
         out = mode.hook.forward(self, values, static) if mode.hook else self.forward(*values, **static)
         if tensor is None:
             return out
-        is_needed = parents and self.rules and mode.recording
-        return tensor._result(Node(out, self, values, static, parents) if is_needed else Node(out), self, operands)
+        node = Node(out, self, values, static, parents) if parents and mode.recording and self.rules else Node(out)
+        return tensor._result(node, self, operands)
 
 
 class Handle:
@@ -60,8 +55,8 @@ class Handle:
     node: Node
     source: Any  # a seam: None, or something whose `refresh(tensor)` brings `node` up to date before it is read
 
-    def _admit(self, data: Any) -> Any:
-        """A private copy of an operand that is no Tensor, so that no later edit of it can alter a gradient."""
+    def _admit(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
+        """Put a copy of each outside array into `values`, so that no later edit of it can alter a gradient."""
         raise NotImplementedError
 
     def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> Handle:

@@ -20,7 +20,7 @@ class Tensor(Handle):
     __slots__ = ()
 
     def __init__(self, data: ArrayLike, requires_grad: bool = False) -> None:
-        values = self._admit(data)
+        values = np.array(data)[()]  # with no axes, a NumPy scalar, which is far quicker
         self.node, self.source = Node(values * 1.0 if requires_grad else values), None  # integers become floats
         self.node.needs_grad = requires_grad
 
@@ -100,8 +100,9 @@ class Tensor(Handle):
     def __repr__(self) -> str:
         return f"Tensor({self.data})"
 
-    def _admit(self, data: Any) -> Any:
-        return np.array(data)[()]
+    def _admit(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
+        values[:] = [v if isinstance(x, Tensor | float | int) else np.array(x) for x, v in zip(operands, values)]  # noqa: B905
+        return True
 
     def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> "Tensor":
         tensor = object.__new__(Tensor)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..arrays.complex import COMPLEX
 from ..arrays.parts import selected
-from ..arrays.quick import constant
 from ..arrays.registry import define, implements
 from ..arrays.tensor import Tensor
 from ..arrays.ties import sides_of
@@ -74,11 +73,11 @@ ufunc(np.logaddexp2, lambda g, out, x, y: _logistic(g, x, y, np.exp2), lambda g,
 
 
 def _sigmoid(x: Value) -> Value:
-    e = np.exp(np.minimum(x, constant(40.0, x)))  # beyond 40 the result is 1 to the last bit
-    return e / (constant(1.0, x) + e)
+    e = np.exp(np.minimum(x, 40.0))  # beyond 40 the result is 1 to the last bit
+    return e / (1.0 + e)
 
 
-SIGMOID = define("sigmoid", _sigmoid, lambda g, h, x: g * h * (constant(1.0, h) - h), kind="elementwise")
+SIGMOID = define("sigmoid", _sigmoid, lambda g, h, x: g * h * (1.0 - h), kind="elementwise")
 implements("sigmoid")(lambda x: SIGMOID(*promoted(x, at_least=1.0)))
 implements("relu")(lambda x: RELU(*promoted(x, at_least=1.0)))
 
