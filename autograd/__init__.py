@@ -8,7 +8,7 @@ from .arrays.tensor import Tensor
 from .compiler.batched import vmap
 from .compiler.explain import explain
 from .compiler.jit import jit
-from .inspection import detect_nan, draw, gradcheck
+from .inspection import animate, detect_nan, draw, gradcheck
 from .inspection.report import GradcheckError
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, jvp, value_and_grad, vjp
@@ -23,6 +23,7 @@ __all__ = [
     "GradcheckError",
     "Tensor",
     "TraceError",
+    "animate",
     "detect_nan",
     "draw",
     "explain",

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Value, as_operand, define, generator, value
+from autograd.extend import Value, as_operand, call_layer, define, generator, value
 
 from .activations import A, Output, floats
 from .layers import Seed
@@ -96,7 +96,10 @@ _first_max = define("max_pool", lambda x: reduce(np.maximum, x), _first_max_rule
 @explained
 def max_pool2d(x: A, size: Size) -> A:
     """The largest value of each window. Rows and columns left over are dropped, and the first of a tie wins."""
-    height, width = _pair("size", size)
+    return call_layer("max_pool2d", _pooled, (x, *_pair("size", size)), {})  # so that pictures show (N, C, H, W)
+
+
+def _pooled(x: Output, height: int, width: int) -> Output:
     x = _batch_last(floats(x), (height, width))
     channels, rows, columns, batch = len(x), x.shape[1] // height, x.shape[2] // width, x.shape[3]
     if x.shape[1:3] != (rows * height, columns * width):

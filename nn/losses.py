@@ -43,7 +43,7 @@ def _per_row(g: Value, rows: int | None) -> Value:
 
 
 def _cross_entropy_rule(g: Value, out: Value, logits: Value, t: Value, log_p: Value, rows: int | None) -> Value:
-    y_hat = np.exp(log_p)  # equation 19 is y_hat - t; rows that do not sum to 1 scale y_hat
+    y_hat = np.exp(log_p)  # equation 10 is y_hat - t; rows that do not sum to 1 scale y_hat
     return (y_hat - t if t.dtype == bool else y_hat * t.sum(-1, keepdims=True) - t) * _per_row(g, rows)
 
 

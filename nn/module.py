@@ -6,13 +6,13 @@ from contextvars import ContextVar
 from itertools import takewhile
 from reprlib import recursive_repr
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd import Tensor
-from autograd.extend import Label, is_leaf
+from autograd.extend import Label, call_layer, is_leaf
 
 from .contents import Holder, distinct, entries, find, walk
 from .parameters import Inventory, Parameter, fill, is_learnt, not_a_parameter
@@ -78,10 +78,7 @@ class Module(Holder, metaclass=_DeclaresItsTensors):
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self: _HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        watch = watcher.get()
-        if watch is None:
-            return self.forward(*args, **kwargs)
-        return cast(R, watch(self, self.forward, args, kwargs))
+        return (watcher.get() or call_layer)(self, self.forward, args, kwargs)
 
     def __setattr__(self, name: str, new: Any) -> None:
         old = getattr(self, name, None)

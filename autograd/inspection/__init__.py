@@ -1,10 +1,12 @@
-"""Ways to look at a graph: `gradcheck`, `detect_nan` and `draw`. Each loads the code behind it on first use."""
+"""Ways to look at a graph: `gradcheck`, `detect_nan`, `draw` and `animate`. Each loads its code on first use."""
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from .report import Report
 
 if TYPE_CHECKING:
     import graphviz
+
+    from .pictures.animation import Animation
+    from .pictures.outline import Outline
 
 
 def gradcheck(
@@ -69,19 +74,48 @@ def detect_nan() -> Iterator[None]:
         yield
 
 
-def draw(tensor: Tensor, path: str | os.PathLike[str] | None = None) -> "graphviz.Digraph":
+def draw(
+    tensor: Tensor, path: str | os.PathLike[str] | None = None, *, detail: Literal["all", "layers"] | None = None
+) -> "graphviz.Digraph":
     """The graph that made `tensor`, with each value and, after `backward()`, each gradient.
 
+    `detail` is "all" for every operation, "layers" for a box for each call of a layer, or None for what reads best.
     It shows inline in a notebook. With a `path` it is also written as .svg, .png, .pdf or .dot.
-    Leaves that need a gradient are green, constants grey, results blue, the output yellow, NaN or inf red.
-    A larger gradient has a deeper shade, and the edges from a value that is used twice show their shares of it.
     """
-    if not isinstance(tensor, Tensor):
-        raise TypeError(
-            f"draw takes a Tensor, such as a loss, and got a {type(tensor).__name__}; for a model use nn.draw_network"
-        )
-    if trace := tracing():
-        trace.refuse("draw needs real values", "Call it outside the compiled function")
-    from .drawing import Drawing
+    if detail not in ("all", "layers", None):
+        raise ValueError(f'detail is "all", "layers" or None, and got {detail!r}')
+    from .pictures.drawing import Drawing
 
-    return Drawing(node_of(tensor)).picture.write(path)
+    return Drawing(_outline("draw", tensor, detail)).picture.write(path)
+
+
+def animate(tensor: Tensor, path: str | os.PathLike[str] | None = None) -> "Animation":
+    """A self-contained web page that steps through the backward pass from the scalar `tensor`. No `.grad` is set.
+
+    It shows inline in a notebook. With a `path` it is also written as .html.
+    """
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"an animation's file name must end in .html, and is {str(path)!r}")
+    outline = _outline("animate", tensor, "all")
+    if not outline.root.needs_grad or tensor.size != 1 or tensor.dtype.kind == "c":
+        raise ValueError("animate needs a real scalar that has a graph. Pass a loss, as you would to backward()")
+    from .pictures.animation import Animation
+
+    page = Animation(outline)
+    if path is not None:
+        Path(path).write_text(page.html, "utf-8")
+    return page
+
+
+def _outline(caller: str, tensor: Tensor, detail: str | None) -> "Outline":
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{caller} takes a Tensor, and got a {type(tensor).__name__}; for a model use nn.draw_network")
+    if trace := tracing():
+        trace.refuse(f"{caller} needs real values", "Call it outside the compiled function")
+    from .pictures.outline import Outline
+
+    scope = (frame := sys._getframe(2)).f_locals
+    named = [(x.node, name) for name, x in [*scope.items(), *frame.f_globals.items()] if issubclass(type(x), Tensor)]
+    if type(scope) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        scope.clear()  # before Python 3.13 the frame keeps this copy, which would keep the graph alive
+    return Outline(node_of(tensor), detail, {node: name for node, name in reversed(named) if name[0].isalpha()})

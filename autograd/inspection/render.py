@@ -8,12 +8,12 @@ from typing import Any
 import graphviz
 
 FONT = "Helvetica,Arial,DejaVu Sans,sans-serif"
-_FORMATS = ("svg", "png", "pdf", "dot")
 
 
 def escape(text: object) -> str:
-    """`text` for an HTML-like label, to be shown as typed."""
-    shown = "".join(c if c.isprintable() or c in "\n\u3000" else repr(c)[1:-1] for c in str(text))
+    """`text` for an HTML-like label, to be shown as typed. Graphviz fails on a huge one, so that is shortened."""
+    text = whole if len(whole := str(text)) <= 80 else f"{whole[:40]}…{whole[-39:]}"
+    shown = "".join(c if c.isprintable() or c in "\n\u3000" else repr(c)[1:-1] for c in text)
     return html.escape(shown).replace("\\", "\\\\").replace("\n", "<br/>").replace("]", "&#93;") or " "
 
 
@@ -32,7 +32,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         except ImportError:
             try:
                 return super().pipe(format, *args, encoding=encoding, **options)
-            except graphviz.ExecutableNotFound:
+            except (graphviz.ExecutableNotFound, OSError):  # the latter where no process can start, as in a browser
                 raise ImportError(
                     "nothing here can render a picture. Install deltagrad's `draw` extra (pip install "
                     "'pygraphviz>=2') or Graphviz itself; a path ending in .dot needs neither"
@@ -45,7 +45,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
     def write(self, path: str | os.PathLike[str] | None) -> "Picture":
         if path is not None:
             kind = Path(path).suffix.lower().lstrip(".")
-            if kind not in _FORMATS:
+            if kind not in ("svg", "png", "pdf", "dot"):
                 raise ValueError(f"a picture's file name must end in .svg, .png, .pdf or .dot, and is {str(path)!r}")
             Path(path).write_bytes(self.source.encode() if kind == "dot" else self.pipe(kind))
         return self

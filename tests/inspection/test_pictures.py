@@ -5,15 +5,17 @@ import re
 import struct
 import subprocess
 import sys
+import weakref
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, draw, primitive
+from autograd import Tensor, animate, draw, primitive
 
 NAMES = ["{a|b}", 'say "hi"', "<b>x</b>", r"a\n\N\G\\b\l", "重み", "a & b &amp;", "]]>", "it's", "x:y", "\\"]
+RED = "#ffb3b3"
 
 
 def texts(picture):
@@ -132,5 +134,96 @@ def test_with_no_renderer_the_error_says_what_to_install(tmp_path, monkeypatch):
 
 def test_a_convolutional_network_shows_its_layers_and_not_its_reshapes():
     blocks = [f for _ in range(3) for f in (nn.Conv2d(2, 2, 3, padding=1), nn.BatchNorm(2), nn.relu)]
-    source = draw(nn.Sequential(*blocks)(np.ones((2, 2, 4, 4))).sum()).source
-    assert source.count("relu") == 3 and "6.weight" in source and "sliding_window_view" not in source
+    total = nn.Sequential(*blocks)(np.ones((2, 2, 4, 4))).sum()
+    source = draw(total).source
+    assert source.count("relu") == source.count("Conv2d") == 3 and "sliding_window_view" not in source
+    assert "<b>6</b>" in source and "6.weight" in draw(total, detail="all").source
+
+
+def test_where_no_process_can_start_the_error_is_the_same(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError(138, "this platform has no processes")
+
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setattr(subprocess, "Popen", refuse)
+    for show in (lambda t: draw(t).pipe("svg"), animate):
+        with pytest.raises(ImportError, match="`draw` extra"):
+            show(Tensor(1.0, True))
+
+
+def test_a_huge_name_is_shortened():
+    name = "start" + "x" * 20_000 + "end"
+    op = primitive(np.sin, lambda g, out, x: g, name=name)
+    shown = [text for text in texts(draw(op(Tensor(1.0, True, name=name)))) if "…" in text]
+    assert len(shown) == 2 and all(re.fullmatch("startx+…x+end", text) and len(text) == 80 for text in shown)
+    model = type(name, (nn.Linear,), {})(2, 1)
+    model.weight.name = name
+    assert "input" in texts(nn.draw_network(model)) and any(
+        "…" in x for x in texts(draw(model([1, 2]), detail="layers"))
+    )
+
+
+def test_unnamed_tensors_take_the_callers_names():
+    a, b, scale, _hidden = Tensor(2.0, True), Tensor(3.0, True, name="given"), Tensor(5.0), Tensor(7.0, True)
+    c = a * b * scale * _hidden
+    shown = set(texts(draw(c)))
+    assert {"a", "given", "scale", "c"} <= shown and not {"b", "_hidden"} & shown and a.name is c.name is None
+    node = weakref.ref(c.node)
+    del c
+    assert node() is None
+
+
+def test_a_constant_that_changed_between_uses_shows_both_values():
+    x, c = Tensor(1.0, True), Tensor(17.0)
+    y = x * c
+    c.data = 19.0
+    assert {"17", "19"} <= set(texts(draw((y + 1) * c + 1)))
+
+
+def red(picture):
+    return sum(RED in line for line in picture.body)
+
+
+@np.errstate(all="ignore")
+def test_red_is_for_a_fault_and_a_mask_is_none():
+    x, mask = Tensor(np.ones((3, 3)), True), np.triu(np.full((3, 3), -np.inf), 1)
+    written = x.copy()
+    written[mask < 0] = -np.inf
+    for scores in (x + mask, np.where(mask < 0, -np.inf, x), written):
+        (y := nn.softmax(scores)[:, 0].sum()).backward()
+        assert not red(draw(y)) and "masked" in texts(draw(y))
+    assert red(draw(np.log(x - 1))) == red(draw((x + mask).sum())) == red(draw(np.exp(1000 * x))) == 1
+    assert red(draw(x + np.full(3, np.nan))) == 2
+    (y := np.sqrt(x - 1).sum()).backward()
+    assert red(draw(y)) == 2  # x - 1 and x, whose gradients are infinite
+
+
+def test_a_fault_among_the_operations_left_out_is_named():
+    h = Tensor(2.0, True)
+    with np.errstate(all="ignore"):
+        for k in range(200):
+            h = np.log(-h) if k == 100 else h * 1
+    assert "the first fault is in log" in texts(draw(h))
+
+
+@pytest.mark.parametrize("read", [lambda b: b[0], lambda b: b[1:][:2].sum(), lambda b: b.reshape(2, -1).T[0].sum()])
+def test_numbers_written_later_never_show(read):
+    x, buffer = Tensor(2.0, True), Tensor(np.zeros(1000))
+    buffer[7] = 1
+    buffer[0] = x
+    buffer[1] = 3 * x
+    y = read(buffer)
+    buffer[5] = 777 * x
+    buffer[6] = np.nan
+    y.backward()
+    for page in (draw(y).source, draw(y, detail="layers").source, animate(y).html):
+        assert "written over" in page and not re.search(r"to 777|to 1554|nan|not finite", page)
+
+
+def test_an_array_that_was_read_whole_shows_and_its_earlier_states_do_not():
+    x, buffer = Tensor(2.0, True), Tensor(np.zeros(1000))
+    buffer[0] = x
+    buffer[1] = 4 * x
+    for y in (buffer, buffer.sum(), buffer[:900].sum()):
+        shown = texts(draw(y))
+        assert shown.count("0 to 8, mean 0.01") == shown.count("written over") == 1

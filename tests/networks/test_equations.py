@@ -1,6 +1,8 @@
 """The numbered equations of docs/backprop.md, held against the engine."""
 
+import re
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,25 +50,32 @@ def e():
     return Example()
 
 
-def test_eq_1_2_3_4_hidden_layers(e):
+def test_the_page_counts_from_1_and_each_number_has_a_test():
+    page = (Path(__file__).parents[2] / "docs/backprop.md").read_text("utf-8")
+    numbers = [int(n) for n in re.findall(r"^\| (\d+) \|", page, re.MULTILINE)]
+    tested = {int(n) for name in globals() if name.startswith("test_eq_") for n in re.findall(r"\d+", name)}
+    assert numbers == list(range(1, len(numbers) + 1)) == sorted(tested)
+
+
+def test_eq_1_2_hidden_layers(e):
     for k in (1, 2):
         close(e.u[k], e.W[k] @ e.h[k - 1] + e.b[k])
 
 
-def test_eq_5_logits(e):
+def test_eq_3_logits(e):
     close(e.model(e.x).numpy(), e.W[3] @ e.h[2] + e.b[3])
 
 
-def test_eq_6_sigmoid():
+def test_eq_4_sigmoid():
     x = np.linspace(-700, 700, 141)
     assert_allclose(nn.sigmoid(Tensor(x)), 1 / (1 + np.exp(-x)), rtol=1e-14)
 
 
-def test_eq_7_softmax(e):
+def test_eq_5_softmax(e):
     close(nn.softmax(Tensor(e.u[3])), e.y_hat)
 
 
-def test_eq_8_9_initial_values():
+def test_eq_6_initial_values():
     layer = nn.MLP([400, 100], rng=0).layers[0]
     draws = np.sort(layer.weight.numpy().ravel()) / np.sqrt(1 / 400)
     assert draws[0] >= -1 and draws[-1] <= 1
@@ -74,7 +83,7 @@ def test_eq_8_9_initial_values():
     assert_array_equal(layer.bias.numpy(), np.zeros(100))
 
 
-def test_eq_10_cross_entropy(e):
+def test_eq_7_cross_entropy(e):
     close(e.loss.item(), -np.sum(e.t * np.log(e.y_hat)))
 
 
@@ -85,46 +94,46 @@ def test_gradient_descent(e):
         close(layer.bias.numpy(), e.b[k] - 0.3 * e.delta[k])
 
 
-def test_eq_14_loss_by_probabilities(e):
+def test_eq_8_loss_by_probabilities(e):
     close(grad(lambda y_hat: -np.sum(e.t * np.log(y_hat)))(e.y_hat), -e.t / e.y_hat)
 
 
-def test_eq_16_softmax_jacobian(e):
+def test_eq_9_softmax_jacobian(e):
     close(jacobian(nn.softmax)(e.u[3]), e.y_hat[:, None] * (np.eye(2) - e.y_hat))
 
 
-def test_eq_17_18_19_output_error(e):
+def test_eq_10_output_error(e):
     close(e.delta[3], e.y_hat - e.t)
 
 
-def test_eq_20_logits_by_weights(e):
+def test_eq_11_logits_by_weights(e):
     close(e.logits_by("layers.2.weight").numpy(), np.einsum("li,j->lij", np.eye(2), e.h[2]))
 
 
-def test_eq_21_22_output_weights(e):
+def test_eq_12_output_weights(e):
     close(e.dW[3], np.outer(e.y_hat - e.t, e.h[2]))
 
 
-def test_eq_25_logits_by_biases(e):
+def test_eq_11_logits_by_biases(e):
     close(e.logits_by("layers.2.bias").numpy(), np.eye(2))
 
 
-def test_eq_26_27_biases(e):
+def test_eq_13_biases(e):
     for k in (1, 2, 3):
         close(e.db[k], e.delta[k])
 
 
-def test_eq_29_hidden_weights_entry_by_entry(e):
+def test_eq_14_hidden_weights_entry_by_entry(e):
     for k in (1, 2):
         close(e.dW[k], np.einsum("l,li,i,j->ij", e.delta[k + 1], e.W[k + 1], e.h[k] * (1 - e.h[k]), e.h[k - 1]))
 
 
-def test_eq_31_32_backward_recursion(e):
+def test_eq_15_backward_recursion(e):
     for k in (1, 2):
         close(e.delta[k], (e.W[k + 1].T @ e.delta[k + 1]) * e.h[k] * (1 - e.h[k]))
 
 
-def test_eq_30_33_hidden_weights(e):
+def test_eq_16_hidden_weights(e):
     for k in (1, 2):
         close(e.dW[k], np.outer(e.delta[k], e.h[k - 1]))
 

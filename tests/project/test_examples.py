@@ -22,7 +22,7 @@ def test_demo_on_a_console_without_greek(tmp_path, capsys, monkeypatch):
 def test_pictures(tmp_path):
     from pictures import main
 
-    assert len(main(tmp_path)) == len([path for path in tmp_path.iterdir() if "<svg" in path.read_text("utf-8")]) == 9
+    assert len(main(tmp_path)) == len([path for path in tmp_path.iterdir() if "<svg" in path.read_text("utf-8")]) == 13
 
 
 def test_least_squares():

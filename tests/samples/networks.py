@@ -33,7 +33,7 @@ LINEAR, UNBIASED, NORM, TABLE = (nn.Linear(3, 2), nn.Linear(3, 2, bias=False), n
 sample(nn.sigmoid, M, reference=_sigmoid)
 sample(nn.tanh, M, reference=np.tanh)
 sample(nn.relu, M, reference=lambda x: x * (x > 0))
-sample(lambda x: (Tensor(1.0) * x).relu().sigmoid(), M, reference=lambda x: 1 / (1 + np.exp(-x * (x > 0))))
+sample(lambda x: (Tensor(True) * x).relu().sigmoid(), M, reference=lambda x: 1 / (1 + np.exp(-x * (x > 0))))
 sample(nn.gelu, M, reference=_gelu)
 sample(lambda x: (nn.softmax(x), nn.softmax(x, 0)), M, reference=lambda x: (_softmax(x), _softmax(x, 0)))
 sample(nn.log_softmax, T, reference=lambda x: np.log(_softmax(x)))
