@@ -97,10 +97,13 @@ def _fitted(new: Any, old: Value) -> Value:
     return new[...] if isinstance(old, np.ndarray) and not old.ndim else new
 
 
-def update(pairs: Iterable[tuple[Tensor, S]], rule: Rule[S], lr: float, memory: Sequence[object] = ()) -> None:
+def update(
+    pairs: Iterable[tuple[Tensor, S]], rule: Rule[S], lr: float, memory: Sequence[object] = (), lock: bool = True
+) -> None:
     """Give each Tensor that has a gradient the values `rule(values, gradient, lr, state)`: all of them, or none.
 
     They are computed first and then stored. On an error, the Tensors and Scalars in `memory` are put back too.
+    The rule gets read-only arrays. One that is known to write to neither can do without that `lock`.
     """
     hook, nodes, arrays, undo = current().hook, [], [], remember(memory) if memory else None
     try:
@@ -112,7 +115,9 @@ def update(pairs: Iterable[tuple[Tensor, S]], rule: Rule[S], lr: float, memory: 
                 continue
             if node.parents:
                 raise ValueError("a computed Tensor cannot be updated; make it a leaf with nn.Parameter(t)")
-            arrays.append(new := _fitted(rule(_read_only(node.out), _read_only(g), lr, state), node.out))
+            old = node.out
+            new = rule(_read_only(old), _read_only(g), lr, state) if lock else rule(old, g, lr, state)
+            arrays.append(new := _fitted(new, old))
             nodes.append(node)
             if hook:
                 hook.updating(node, new)

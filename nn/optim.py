@@ -67,7 +67,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen: all of them, or after an error none."""
-        update(self._states, self.update, self._lr.value, self._memory())
+        update(self._states, self.update, self._lr.value, self._memory(), self.update.__module__ != __name__)
 
     def _memory(self) -> list[Tensor | Scalar]:
         """What a step may write to besides the parameters."""
