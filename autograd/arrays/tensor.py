@@ -26,7 +26,7 @@ from . import writes as writes  # which signs up the square brackets
 from .caller import is_assigning, is_calling
 from .complex import check_real
 from .dispatch import FUNCTIONS
-from .drafts import write
+from .drafts import DRAFT, write
 from .history import LOST, VARIABLES, ancestry, is_live, linked
 from .hooks import engine_pull, transforming
 from .indexing import Index
@@ -37,6 +37,7 @@ from .operand import Operand, typed
 from .parts import Part, grad_of
 from .refusals import refusal
 from .standing import add_lacking, class_of, hash_of
+from .thrift import note
 from .ties import selects
 from .views import View, base_of, view_of
 
@@ -276,8 +277,8 @@ class Tensor(Operand, engine.Tensor):
                         selects(constant)  # if it is a mask, it has now met a gradient
             if (parents[0] if 0 in parents else next(iter(parents.values()))).op is LOST:
                 node = linked(node.out, op, node.values, node.static, parents)
-            if MODE.get().hook and (hook := current().hook):
-                hook.recorded(node)
+            if MODE.get().blocks:
+                (hook.recorded if (hook := current().hook) else note)(node)
         tensor = _new(Tensor)
         tensor.node = node
         tensor.source = tensor._lent_grad = None
@@ -309,7 +310,10 @@ class Tensor(Operand, engine.Tensor):
 
     def _moved(self, node: Node, op: Primitive, indices: Sequence[Value], static: Static, records: bool) -> Node:
         values = (node.out, *indices)
-        return linked(op.apply(values, static), op, values, static, {0: node} if records and node.needs_grad else {})
+        node = linked(op.apply(values, static), op, values, static, {0: node} if records and node.needs_grad else {})
+        if self.source is not DRAFT:
+            note(node)
+        return node
 
     def _accept(self, value: Any) -> Any:
         recording = current().recording

@@ -116,6 +116,6 @@ def _outline(caller: str, tensor: Tensor, detail: str | None) -> "Outline":
 
     scope = (frame := sys._getframe(2)).f_locals
     named = [(x.node, name) for name, x in [*scope.items(), *frame.f_globals.items()] if issubclass(type(x), Tensor)]
-    if type(scope) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        scope.clear()  # before Python 3.13 the frame keeps this copy, which would keep the graph alive
+    if type(scope) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED and sys.getrefcount(scope) == 3:
+        scope.clear()  # before Python 3.13 the frame keeps this copy, and so the graph; the caller does not have it
     return Outline(node_of(tensor), detail, {node: name for node, name in reversed(named) if name[0].isalpha()})

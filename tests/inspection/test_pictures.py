@@ -217,7 +217,7 @@ def test_numbers_written_later_never_show(read):
     buffer[6] = np.nan
     y.backward()
     for page in (draw(y).source, draw(y, detail="layers").source, animate(y).html):
-        assert "written over" in page and not re.search(r"to 777|to 1554|nan|not finite", page)
+        assert "not kept" in page and not re.search(r"to 777|to 1554|nan|not finite", page)
 
 
 def test_an_array_that_was_read_whole_shows_and_its_earlier_states_do_not():
@@ -226,4 +226,4 @@ def test_an_array_that_was_read_whole_shows_and_its_earlier_states_do_not():
     buffer[1] = 4 * x
     for y in (buffer, buffer.sum(), buffer[:900].sum()):
         shown = texts(draw(y))
-        assert shown.count("0 to 8, mean 0.01") == shown.count("written over") == 1
+        assert shown.count("0 to 8, mean 0.01") == shown.count("not kept") == 1

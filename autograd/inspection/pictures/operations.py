@@ -10,6 +10,7 @@ from ...arrays.hooks import using
 from ...arrays.indexing import ARRAY, index_source
 from ...arrays.parts import INDEX, PUT, Part, summed
 from ...arrays.places import is_small
+from ...arrays.thrift import is_dropped
 from ...engine.broadcasting import Value
 from ...engine.graph import Node, Shares, chain_rule, sweep
 from .cards import FAULT, Call
@@ -82,12 +83,12 @@ def remark_on(node: Node, value: Value, is_loss: bool = False) -> str | None:
 
 
 def overwritten(nodes: Sequence[Node]) -> Callable[[Value], bool]:
-    """Tests whether an array lies in a draft that may have changed since. One that was read whole is final."""
-    drafts, final = {}, {id(nodes[-1].out)}
+    """Tests whether an array lies in a draft that may have changed since, or was dropped by `grad`."""
+    drafts, final = {}, {id(nodes[-1].out)}  # one that was read whole is final
     for node in reversed(nodes):
         is_view = node.op and node.op.name in _VIEWS
         if node.op is PUT and is_small(node.values[1].size, node.out.size):
             drafts[id(node.out if node.out.base is None else node.out.base)] = node.out
         if not is_view or (id(node.out) in final and np.may_share_memory(node.out, node.values[0])):
             final.update(map(id, node.values[1:] if node.op is PUT else node.values))
-    return lambda x: id(x) not in final and any(np.may_share_memory(x, draft) for draft in drafts.values())
+    return lambda x: is_dropped(x) or (id(x) not in final and any(np.may_share_memory(x, y) for y in drafts.values()))

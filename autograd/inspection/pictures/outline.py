@@ -92,7 +92,7 @@ class Outline:
         name, group = node.name or self.variables.get(node), getattr(node.name or user.name, "group", None)
         frames = tuple(call for call in self.calls[user] if call in self.frames and (node.needs_grad or not name))
         frames = frames if self.is_compact else ((0, group),) if group else ()
-        card = Card(name, title_of(node), role, "written over", np.shape(value), grad_of(node), None, frames)
+        card = Card(name, title_of(node), role, "not kept", np.shape(value), grad_of(node), None, frames)
         is_loss = node is self.root and np.size(value) == 1
         return (
             card if self.is_overwritten(value) else card._replace(value=value, remark=remark_on(node, value, is_loss))

@@ -1,0 +1,91 @@
+"""Inside `grad` nobody can ask for an intermediate, so a graph lets go of the large arrays that no rule will read.
+
+Every few megabytes the latest Nodes are gone through. What they drop is replaced by NaNs that take no memory.
+"""
+
+import threading
+from collections import Counter
+from functools import lru_cache
+from sys import getrefcount
+from weakref import ref
+
+import numpy as np
+from numpy import ndarray
+
+from ..engine.broadcasting import Shape, Value
+from ..engine.graph import Node
+from ..engine.modes import current
+from .hooks import transforming
+
+_LARGE, _BETWEEN_TIDIES = 2**12, 2**22  # bytes
+_REVISITED = 48  # Nodes, which a Tensor may have held at the last look
+
+_READS_NOTHING = {"add", "subtract", "negative", "sum", "where"}
+_READS_RESULT = {"exp", "sqrt", "tanh"}
+_READS_OPERANDS = {"square", "log", "sin", "cos"}
+
+
+class _Latest(threading.local):
+    def __init__(self) -> None:
+        self.nodes: list[ref[Node]] = []
+        self.bytes = 0
+
+
+_latest = _Latest()
+_NAN = np.full(16, 255, np.uint8)  # in every float dtype
+_NAN.flags.writeable = False
+
+
+def is_dropped(x: Value) -> bool:
+    return getattr(x, "base", None) is _NAN
+
+
+def note(node: Node) -> None:
+    """Remember a new Node, if it or the result that it was made from is large."""
+    x = node.out
+    if not (type(x) is ndarray and x.nbytes >= _LARGE):
+        x = node.values[0] if 0 in node.parents and node.parents[0].parents else x
+        if not (type(x) is ndarray and x.nbytes >= _LARGE):
+            return
+    if current().hook is None and transforming():  # a hook may look at any value
+        _latest.nodes.append(ref(node))
+        _latest.bytes += x.nbytes if x is node.out and x.base is None else _LARGE
+        if _latest.bytes > _BETWEEN_TIDIES:
+            _tidy({node for held in _latest.nodes if (node := held())})  # type: ignore[assignment]
+            _latest.nodes, _latest.bytes = _latest.nodes[-_REVISITED:], 0
+
+
+def _tidy(nodes: set[Node]) -> None:
+    uses = Counter([id(parent) for node in nodes for parent in node.parents.values()])
+    nodes.add(unused := Node(_NAN))
+    node = unused
+    only_here = getrefcount(node) - 1  # which varies with Python's version
+    for node in nodes:
+        reads_result, reads_parents = _reads(node)
+        if not reads_parents:
+            node.values = [_dropped(x) if k in node.parents else x for k, x in enumerate(node.values)]
+        if not reads_result and getrefcount(node) == only_here + uses[id(node)]:  # so no Tensor points at it
+            node.out = _dropped(node.out)
+
+
+def _reads(node: Node) -> tuple[bool, bool]:
+    """Whether its rules may read the result, and the operands that need a gradient."""
+    if node.op is None or not (
+        node.op.facts.source or node.op.facts.kind in ("product", "moves")
+    ):  # it may be a user's
+        return True, True
+    name, kind, is_by_first = node.op.name, node.op.facts.kind, [*node.parents] == [0]
+    if name in _READS_NOTHING or kind == "moves" or (name == "divide" and is_by_first):
+        return False, False
+    if kind == "product" or name == "multiply":
+        return False, len(node.parents) > 1
+    return not (name in _READS_OPERANDS or (name == "power" and is_by_first)), name not in _READS_RESULT
+
+
+def _dropped(x: Value) -> Value:
+    return _nans(x.shape, x.dtype) if type(x) is ndarray and x.nbytes >= _LARGE else x
+
+
+@lru_cache(maxsize=64)
+def _nans(shape: Shape, dtype: np.dtype) -> Value:
+    return np.ndarray(shape, dtype, _NAN, 0, (0,) * len(shape))
