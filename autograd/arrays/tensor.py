@@ -250,7 +250,7 @@ class Tensor(Operand, engine.Tensor):
 
     # What the engine needs
 
-    def _admit(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
+    def _copy_constants(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
         for k, x in enumerate(operands):
             if type(x) is float or type(x) is int or k in parents:
                 continue

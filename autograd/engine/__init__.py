@@ -1,4 +1,4 @@
-"""A whole autograd engine on NumPy. Read graph.py, primitive.py, rules.py and tensor.py, and modes.py last."""
+"""A whole autograd engine. Read broadcasting, graph, primitive, rules and tensor; modes is only for `no_grad`."""
 
 from .modes import no_grad
 from .tensor import Tensor

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Value: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # or a NumPy scalar, or anything else that acts like an array
+Value: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # plain numbers with no graph: an array, or what acts like one
 Shape: TypeAlias = tuple[int, ...]
 
 
@@ -24,7 +24,7 @@ def repeated_axes(shape: Shape, to: Shape) -> Shape:
 
 
 def sum_over(x: Value, axis: Shape, keepdims: bool = False) -> Value:
-    """`x.sum(axis)`. NumPy adds rows one by one, which loses digits, so many rows are first added up 128 at a time."""
+    """`x.sum(axis)`. All but the last line saves digits: NumPy adds rows one by one, so add them 128 at a time."""
     for k in axis if type(x) is np.ndarray and x.size > 128 else ():
         while x.shape[k] > 128 and x.strides[k] != x.itemsize:
             rows, rest = np.split(x.swapaxes(0, k), [x.shape[k] // 128 * 128])

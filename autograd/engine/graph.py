@@ -19,7 +19,7 @@ Static: TypeAlias = Mapping[str, Any]  # an op's settings, such as an axis, whic
 Values: TypeAlias = Sequence[Value]
 Parents: TypeAlias = Mapping[int, "Node"]
 Shares: TypeAlias = list[tuple["Node", Any]]  # what a Node's gradient adds to that of each parent
-Pull: TypeAlias = Callable[["Node", Any], Shares]
+Pull: TypeAlias = Callable[["Node", Any], Shares]  # one step backwards: the chain rule, or what stands for it
 
 now = count(1).__next__  # a clock that ticks once for each Node
 
@@ -44,9 +44,9 @@ class Node:
 
 
 def chain_rule(node: Node, g: Any, fit: Callable[[Value, Value], Value] = unbroadcast) -> Shares:
-    """Each parent's share of the Node's gradient."""
+    """Each parent's share of the Node's gradient: what its rule gives, made to `fit` the parent's shape."""
     op, values, static = node.op, node.values, node.static
-    if op is None or (type(g) is not ndarray and isinstance(g, Lazy)):
+    if op is None or (type(g) is not ndarray and isinstance(g, Lazy)):  # a leaf, or the seam at this file's end
         return g.pull(node) if op else []
     arguments, shares = (g, node.out, *values), []
     every_share = op.rules[0](*arguments, **static) if op.variadic else None
@@ -58,15 +58,16 @@ def chain_rule(node: Node, g: Any, fit: Callable[[Value, Value], Value] = unbroa
 
 def sweep(seeds: Mapping[Node, Any], pull: Pull = chain_rule) -> Iterator[tuple[Node, Any]]:
     """Each Node with its gradient. The newest goes first, so all that used it have already added their shares."""
-    totals, sums = dict(seeds), {}  # type: ignore[var-annotated]
+    totals, added = dict(seeds), {}  # type: ignore[var-annotated]
     waiting = sorted([(-node.order, node) for node in totals])  # a heap, whose smallest item is the newest Node
     while totals:
         node = heappop(waiting)[1] if waiting else next(reversed(totals))  # the leaves need no order, and go last
-        g = unbroadcast(totals.pop(node), node.out) if sums and sums.pop(node, 0) > 128 else totals.pop(node)
+        g = totals.pop(node)
+        g = unbroadcast(g, node.out) if added and added.pop(node, 0) > 128 else g  # only to undo `widened`
         yield node, g
         for parent, share in pull(node, g):
             if parent in totals:
-                sums[parent] = n = sums.get(parent, 0) + 1
+                added[parent] = n = added.get(parent, 0) + 1
                 totals[parent] = totals[parent] + (widened(share) if n > 128 else share)
             else:
                 totals[parent] = share
@@ -97,7 +98,7 @@ def conjugated(g: Value) -> Value:
 
 
 class Lazy:
-    """A seam: a gradient that is no array yet, such as that of `x[0]`, which is 0 in every other row."""
+    """A seam, unused in this folder: a gradient that is no array yet, as for one row of a large array."""
 
     __array_ufunc__ = None  # NumPy's sign that `array + lazy` is for the Lazy to add
     pull: Callable[[Node], Shares]  # in place of the chain rule

@@ -10,14 +10,14 @@ from typing import Any, Self
 @dataclass(slots=True)
 class Mode:
     recording: bool = True
-    # A seam: None, or what takes over some steps. Its `forward` computes an op, its `pull` stands for the chain rule,
-    # and its `stand_in` gives the Tensor to read in place of another.
+    # A seam, always None in this folder: what takes over some steps. Its `forward` computes an op, its `pull` stands
+    # for the chain rule, and its `stand_in` gives the Tensor to read in place of another.
     hook: Any = None
     blocks: tuple["Block", ...] = ()  # those that have set the switches so, outermost first
 
 
 class Block(RLock):  # type: ignore[misc]
-    """It is a lock, and counts while this thread holds it. A lock's `__exit__` is C, so not even Ctrl-C can stop it."""
+    """It must end even on Ctrl-C, which can stop any `__exit__` in Python. So it is a lock, and counts while held."""
 
     is_running: Callable[[], bool] = RLock._is_owned  # type: ignore[attr-defined]
     change: Callable[[Mode], None]

@@ -32,12 +32,12 @@ class Primitive:
         mode, values, parents, tensor = current(), [], {}, None  # type: ignore[var-annotated]
         for x in operands:
             if isinstance(x, Handle):
-                tensor, node = x, node_of(x) if mode.hook or x.source else x.node
+                tensor, node = x, (node_of(x) if mode.hook or x.source else x.node)
                 if node.needs_grad:
                     parents[len(values)] = node
                 x = node.out
             values.append(x)
-        if tensor is not None and len(parents) < len(values) and not tensor._admit(operands, values, parents):
+        if tensor is not None and len(parents) < len(values) and not tensor._copy_constants(operands, values, parents):
             return NotImplemented  # Python will ask the other operand instead
         if self.prepare:
             values += prepared or self.prepare(*values, **static)
@@ -53,9 +53,9 @@ class Handle:
 
     __slots__ = ("node", "source")
     node: Node
-    source: Any  # a seam: None, or something whose `refresh(tensor)` brings `node` up to date before it is read
+    source: Any  # a seam, always None in this folder: its `refresh(tensor)` updates `node` before that is read
 
-    def _admit(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
+    def _copy_constants(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
         """Put a copy of each outside array into `values`, so that no later edit of it can alter a gradient."""
         raise NotImplementedError
 

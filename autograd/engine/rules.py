@@ -18,13 +18,13 @@ LOG = Primitive("log", np.log, [lambda g, out, x: g / x])
 TANH = Primitive("tanh", np.tanh, [lambda g, out, x: g * (1 - out * out)])
 
 
-def _by_base(g: Value, out: Value, x: Value, y: Value | float) -> Value:
+def _grad_base(g: Value, out: Value, x: Value, y: Value | float) -> Value:
     if type(y) in (int, float, complex) and y:
         return g * y * (x if y == 2 else x ** (y - 1))
     return g * y * (x + ((x == 0) & (y == 0))) ** (y - 1.0)  # x**0 is flat, even at 0
 
 
-def _by_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
+def _grad_exponent(g: Value, out: Value, x: Value, y: Value) -> Value:
     return g * out * np.log(x + out.dtype.type(0) + (x == 0))  # 0**y is flat for y > 0
 
 
@@ -35,12 +35,12 @@ def _matmul(a: Value, b: Value) -> Value:
         raise ValueError(f"a matrix product cannot join shapes {np.shape(a)} and {np.shape(b)}") from None
 
 
-def _by_left(g: Value, out: Value, a: Value, b: Value) -> Value:
+def _grad_left(g: Value, out: Value, a: Value, b: Value) -> Value:
     """g @ bᵀ, where either operand may be a vector, a matrix or a stack of matrices."""
     return g[..., None] * b if b.ndim == 1 else (g[..., None, :] if a.ndim == 1 and b.ndim > 2 else g) @ b.mT
 
 
-def _by_right(g: Value, out: Value, a: Value, b: Value) -> Value:
+def _grad_right(g: Value, out: Value, a: Value, b: Value) -> Value:
     """aᵀ @ g, likewise."""
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
@@ -55,8 +55,8 @@ def kept(y: Value, x: Value, axis: Shape) -> Value:
     return y if y.ndim in (0, x.ndim) else y.reshape([1 if k in axis else n for k, n in enumerate(x.shape)])
 
 
-POWER = Primitive("power", operator.pow, [_by_base, _by_exponent])
-MATMUL = Primitive("matmul", _matmul, [_by_left, _by_right])
+POWER = Primitive("power", operator.pow, [_grad_base, _grad_exponent])
+MATMUL = Primitive("matmul", _matmul, [_grad_left, _grad_right])
 SUM = Primitive("sum", sum_over, [lambda g, out, x, axis, keepdims: np.broadcast_to(kept(g, x, axis), x.shape)])
 
 UFUNCS = {getattr(np, op.name): op for op in (ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATIVE, POWER, MATMUL, EXP, LOG, TANH)}

@@ -15,7 +15,7 @@ from .rules import ADD, DIVIDE, MATMUL, MULTIPLY, NEGATIVE, POWER, SUBTRACT, SUM
 
 
 class Tensor(Handle):
-    """Compute with it, call `backward()` on the result, and step downhill: `w.data = w.data - 0.1 * w.grad`."""
+    """Compute, as in `np.tanh(x @ w).sum()`, call `backward()`, and step: `w.data = w.data - 0.1 * w.grad`."""
 
     __slots__ = ()
 
@@ -28,7 +28,7 @@ class Tensor(Handle):
         """Set `.grad` on every Tensor that this number was made from. Leaves add to the `.grad` they have."""
         root, hook = node_of(self), current().hook
         if not root.needs_grad:
-            raise RuntimeError("backward() found no graph. Compute outside no_grad(), from requires_grad=True inputs")
+            raise RuntimeError("backward() found no graph. Start from requires_grad=True, and change only `.data`")
         if root.out.size != 1:
             raise ValueError(f"backward() needs a scalar, and the shape is {self.shape}. Reduce it with .sum()")
         seed = np.ones(self.shape, self.dtype) if self.shape else self.dtype.type(1)  # its slope by itself
@@ -37,18 +37,18 @@ class Tensor(Handle):
     @property
     def data(self) -> Value:
         """The values. They are read-only, since graphs may hold them; assign new ones."""
-        return np.broadcast_to(node_of(self).out, self.shape)
+        return np.broadcast_to(node_of(self).out, self.shape)[()]
 
     @data.setter
     def data(self, data: ArrayLike) -> None:
         if self.node.op:
             raise RuntimeError("only a leaf can be given new values")
-        self.node.out = np.full(self.shape, data, self.dtype)
+        self.node.out = np.broadcast_to(data, self.shape).astype(self.dtype, casting="same_kind")[()]
 
     @property
     def grad(self) -> Any:
         """The gradient from `backward`, read-only, or None. Set it to None before each pass, or they add up."""
-        return None if self.node.grad is None else np.broadcast_to(self.node.grad, self.shape)
+        return None if self.node.grad is None else np.broadcast_to(self.node.grad, self.shape)[()]
 
     @grad.setter
     def grad(self, grad: ArrayLike | None) -> None:
@@ -57,8 +57,8 @@ class Tensor(Handle):
     shape, dtype = property(attrgetter("node.out.shape")), property(attrgetter("node.out.dtype"))
 
     def sum(self, axis: int | None = None, *, keepdims: bool = False, out: None = None) -> Self:
-        axes = range(len(self.shape))
-        return SUM(self, axis=tuple(axes) if axis is None else (axes[axis],), keepdims=keepdims)
+        axes = range(len(self.shape)) if axis is None else axis
+        return SUM(self, axis=np.lib.array_utils.normalize_axis_tuple(axes, len(self.shape)), keepdims=keepdims)
 
     def __add__(self, other: Any) -> Self:
         return ADD.apply((self, other))
@@ -88,19 +88,19 @@ class Tensor(Handle):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """NumPy calls this for `np.tanh(t)` and for `array * t`."""
-        return (
-            UFUNCS[ufunc].apply(operands)
-            if ufunc in UFUNCS and method == "__call__" and not options
-            else NotImplemented
-        )
+        is_known = ufunc in UFUNCS and method == "__call__" and not options
+        return UFUNCS[ufunc].apply(operands) if is_known else NotImplemented
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
-        raise TypeError("this would turn a Tensor into an ndarray, and lose its gradient. For the values, use t.data")
+        raise TypeError("the engine has no rule for this. Use operators and sum(), or t.data if no gradient is needed")
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
 
     def __repr__(self) -> str:
         return f"Tensor({self.data})"
 
-    def _admit(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
+    def _copy_constants(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
         values[:] = [v if isinstance(x, Tensor | float | int) else np.array(x) for x, v in zip(operands, values)]  # noqa: B905
         return True
 

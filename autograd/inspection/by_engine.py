@@ -209,5 +209,5 @@ def _cause(overall: Finding, irregular: dict[str, str]) -> str:
     return (
         f"each rule is right on its own, so {either}the gradient is lost between ops. "
         "Look for detach(), no_grad(), .item(), .numpy() or .data on the way, "
-        "or for an input that only decides branches, as in a bisection"
+        "for an input that only decides branches, as in a bisection, or for a point that the code treats specially"
     )
