@@ -1,6 +1,7 @@
 """deltagrad's engine: reverse-mode automatic differentiation of NumPy code."""
 
 import sys
+from importlib import import_module
 
 from . import ops as ops
 from .arrays.hooks import TraceError, no_grad
@@ -15,9 +16,11 @@ from .transforms.derivatives import grad, jvp, value_and_grad, vjp
 from .transforms.jacobians import hessian, jacobian
 from .transforms.loops import scan
 
-# Released pickles name the modules that these were in.
-for _old, _moved in {"tensor": Tensor, "core.tensor": Tensor, "jit": jit}.items():
-    sys.modules[f"{__name__}.{_old}"] = sys.modules[_moved.__module__]
+# Released pickles name the modules that things were in.
+_MOVED = {"tensor": "arrays.tensor", "jit": "compiler.jit", "core.tensor": "arrays.tensor", "core.mode": "arrays.hooks"}
+_MOVED |= {"core.primitive": "arrays.released", "core.registry": "arrays.registry", "core.arrays": "arrays.inputs"}
+_MOVED |= {"core.broadcasting": "arrays.quick"}
+sys.modules |= {f"{__name__}.{old}": import_module(f"{__name__}.{new}") for old, new in _MOVED.items()}
 
 __all__ = [
     "GradcheckError",

@@ -1,5 +1,6 @@
 """deltagrad's neural networks: layers, losses, optimisers, training and model files."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from .activations import gelu, leaky_relu, log_softmax, logsumexp, relu, sigmoid, softmax, tanh
@@ -20,6 +21,9 @@ from .stateless import functional_call
 from .training import fit
 from .views.picture import draw_network
 from .views.summary import summary
+
+# Released pickles name the modules that things were in.
+sys.modules |= {f"{__name__}.{name}": sys.modules[f"{__name__}.views.{name}"] for name in ("picture", "summary")}
 
 __all__ = ["Module", "Parameter", "functional_call", "load", "save"]
 __all__ += ["MLP", "BatchNorm", "Conv2d", "Dropout", "Embedding", "LayerNorm", "Linear", "Sequential"]

@@ -5,6 +5,8 @@ from functools import wraps
 from typing import Any
 
 from ..transforms.derivatives import Function
+from ..transforms.jacobians import hessian, jacobian  # noqa: F401  # released pickles look for these three here
+from ..transforms.loops import scan  # noqa: F401
 
 
 def vmap(f: Function, in_axes: int | Sequence[int | None] | None = 0) -> Function:

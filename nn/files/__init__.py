@@ -163,7 +163,7 @@ def _load_model(model: Module, arrays: dict[str, np.ndarray], saved: Json, weigh
     if weights_only or not saved:
         return
     now = _record(model, inventory.declared, added, {})
-    compare(saved, now)
+    compare(saved, now, model)
     for path, module in find(model, Module):
         own = data.get(path, {"training": model.training})
         own["training"] = own["training"] and module.training  # a load never turns dropout on

@@ -6,6 +6,7 @@ instructions. So it may be renamed or edited, but not both.
 
 import dis
 import inspect
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -130,16 +131,30 @@ def describe(model: Module, data_paths: list[str], weights: set[int]) -> Json:
     }
 
 
-def compare(saved: Json, now: Json) -> None:
+def _is_as_released(there: str, here: str, path: str, items: dict[str, object]) -> bool:
+    """Whether the file has release 0.2's words for one of our own objects, which has been rebuilt since."""
+    item, known, title = items.get(path), set(map(id, items.values())), there.partition("(")[0]
+    if title in ("Frozen", f"{_LAMBDA}['values', '_args', '_kwargs']"):  # a distribution or its method, by arrays alone
+        given = filter(None, (attributes(x).get("_frozen_with") for x in (item, *hidden(item, known))))
+        return any(there == _description(arguments, known, lambda _: title) for arguments in given)
+    if title == "_either":  # a family's method
+        return here == re.sub(r"_either\(0='(\w+)'(, )?", r"\1(", there).removesuffix("()")
+    if op := re.match(r"Primitive\(name='.*?',|no_grad\b", there):
+        return here.startswith(op[0])
+    owner = re.fullmatch(r"(.*?)\.(facts|reach|source)\b.*", path)  # an op's facts were among its own fields
+    return owner is not None and type(items.get(owner[1])).__name__ == "Primitive" and "nothing" in (there, here)
+
+
+def compare(saved: Json, now: Json, model: Module) -> None:
     """Raise unless each thing has the saved instructions, or else the saved name."""
-    bodies = saved.get(_BODIES, {})
+    bodies, items = saved.get(_BODIES, {}), dict(walk(model))
     for path in saved["code"] | now["code"]:
         there, here = saved["code"].get(path, "nothing"), now["code"].get(path, "nothing")
         if path in bodies and bodies[path] == now[_BODIES].get(path):
             continue
         if there == here and path in bodies and here.startswith(_LAMBDA):  # which is no name
             there, here = "a lambda", "another"
-        if there != here:
+        if there != here and not _is_as_released(there, here, path, items):
             raise ValueError(
                 f"{path or 'the model'} is {there} in the file, and {here} here. "
                 "Build the model as it was saved, or pass weights_only=True if they are meant to differ"

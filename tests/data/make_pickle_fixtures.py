@@ -2,16 +2,20 @@
 
     PYTHONPATH=<release>:tests/data python -c "import make_pickle_fixtures as m; m.write('<file>')"
 
+`write_held('<file>')` does the same for a model that holds the library's own objects, and saves its model file too.
+
 The module is imported, and not run, since the pickle names its classes and functions.
 """
 
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+import autograd
 import nn
-from autograd import Tensor, jit, primitive
+from autograd import Tensor, extend, jit, primitive
 
 X, Y = np.random.default_rng(0).integers(5, size=(12, 4)), np.arange(12) % 2
 
@@ -77,3 +81,45 @@ def write(path):
     """The run, and what this release makes of it when it goes on."""
     whole = hasattr(nn, "Conv2d")
     Path(path).write_bytes(pickle.dumps((start(whole), finish(start(whole)))))
+
+
+def reach(mask, x):
+    return [mask]
+
+
+class Holder(nn.Module):
+    """Holds what has been moved or rebuilt since release 0.2."""
+
+    def __init__(self, **changes):
+        from autograd.scipy import stats
+
+        self.op = extend.define("cube", cube, cube_rule, reach=reach, source="{0} ** 3")
+        self.priors = [stats.gamma(2, scale=3), stats.norm(np.arange(2.0), 2), stats.norm(Tensor(1.0), 2)]
+        self.joint = stats.multivariate_normal(np.arange(2), [[2, 1], [1, 2]])
+        self.link, self.tail = stats.norm.cdf, partial(stats.gamma.sf, a=2)
+        vars(self).update(changes)
+
+    def forward(self, x):
+        densities = sum(prior.logpdf(x) for prior in self.priors) + self.joint.logpdf(x)
+        return (self.op(x) + self.link(x) + self.tail(x) + densities).sum()
+
+
+def holder_for_a_file(**changes):
+    """With what release 0.2 could save but not pickle."""
+    from autograd.scipy import stats
+
+    more = {"density": stats.multivariate_normal(np.ones(2)).pdf, "cdf": stats.t(Tensor(3.0)).cdf}
+    return Holder(**more | {"quiet": autograd.no_grad()} | changes)
+
+
+def functions():
+    of_autograd = autograd.hessian, autograd.jacobian, autograd.scan, autograd.no_grad, autograd.TraceError
+    return *of_autograd, extend.as_operand, extend.define, extend.total, nn.draw_network, nn.summary
+
+
+def write_held(path):
+    np.random.seed(0)  # or release 0.2 notes this process's entropy with a distribution's method, and cannot load it
+    table = nn.summary(nn.MLP([4, 2], rng=0), X)
+    slope = autograd.grad(Holder())(np.array([0.5, 1.5]))
+    Path(path).write_bytes(pickle.dumps((Holder(), slope, functions(), table)))
+    nn.save(holder_for_a_file(), Path(path).with_suffix(".safetensors"))

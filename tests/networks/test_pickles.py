@@ -1,4 +1,4 @@
-"""Runs that earlier versions pickled in the middle of training."""
+"""What earlier versions saved: runs in the middle of training, and models that hold the library's own objects."""
 
 import pickle
 from importlib import import_module
@@ -8,13 +8,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
+import nn
+from autograd import Tensor, extend, grad
+from autograd.scipy import stats
+
 DATA = Path(__file__).parents[1] / "data"
 
 
-@pytest.mark.parametrize("version", ["0_1", "0_2"])
-def test_a_pickled_run_resumes_exactly(version, monkeypatch):
+@pytest.fixture
+def maker(monkeypatch):
     monkeypatch.syspath_prepend(DATA)
-    maker = import_module("make_pickle_fixtures")
+    return import_module("make_pickle_fixtures")
+
+
+@pytest.mark.parametrize("version", ["0_1", "0_2"])
+def test_a_pickled_run_resumes_exactly(version, maker):
     run, as_it_went_on = pickle.loads((DATA / f"training_{version}.pickle").read_bytes())
     unbroken = maker.start(whole=version != "0_1")
 
@@ -30,3 +38,31 @@ def test_a_pickled_run_resumes_exactly(version, monkeypatch):
         assert list(resumed) == list(expected)
         for name, array in resumed.items():
             assert_allclose(array, expected[name], rtol=1e-9, err_msg=name)
+
+
+def test_pickles_of_moved_and_rebuilt_objects_open(maker, maybe_jit):
+    model, slope, functions, table = pickle.loads((DATA / "held_0_2.pickle").read_bytes())
+    assert_allclose(maybe_jit(grad(model))(np.array([0.5, 1.5])), slope)
+    assert type(model.op) is type(maker.Holder().op) and model.op.facts.reach is maker.reach
+    assert functions == maker.functions()
+    assert str(table) == str(nn.summary(nn.MLP([4, 2], rng=0), maker.X))
+
+
+def test_a_file_that_describes_rebuilt_objects_loads(maker):
+    nn.load(maker.holder_for_a_file(), DATA / "held_0_2.safetensors")
+
+
+def test_such_a_file_still_refuses_another_model(maker):
+    for name, other in [
+        ("joint", stats.multivariate_normal(np.arange(2) + 1)),
+        ("joint", stats.multivariate_normal),
+        ("priors", [np.tanh, *maker.Holder().priors[1:]]),
+        ("density", stats.multivariate_normal(np.zeros(2)).pdf),
+        ("cdf", stats.t(Tensor(4.0)).cdf),
+        ("link", stats.norm.sf),
+        ("op", extend.define("other", maker.cube, maker.cube_rule)),
+        ("op", extend.define("cube", maker.size, maker.cube_rule)),
+        ("quiet", np.tanh),
+    ]:
+        with pytest.raises(ValueError, match=rf": {name}\S* is .* in the file"):
+            nn.load(maker.holder_for_a_file(**{name: other}), DATA / "held_0_2.safetensors")

@@ -62,6 +62,7 @@ class Distribution:
         if holds_operands((*args, *kwargs.values())):
             return Frozen(self, args, kwargs)
         frozen = self.theirs(*args, **kwargs)
+        vars(frozen)["_frozen_with"] = args, kwargs  # all that a model file of release 0.2 knows it by
         if not hasattr(frozen, "dist"):
             return _around(self.name, frozen)
         frozen.dist = _around(self.name, frozen.dist)  # which it passes every call on to
@@ -136,6 +137,7 @@ class Frozen:
 
     def __init__(self, family: Distribution, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         vars(self).update(_family=family, _args=args, _seed=kwargs.pop("seed", None), _kwargs=kwargs)
+        vars(self)["_frozen_with"] = args, kwargs
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
