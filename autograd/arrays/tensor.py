@@ -410,4 +410,5 @@ def unlent_grad(tensor: Tensor) -> Any:
     """The gradient, as an array that the user has not been given; None if the Tensor is frozen."""
     here = tensor._here()
     g: Any = grad_of(here._latest()) if here.node.needs_grad else None
-    return None if g is None else g.copy() if g is here._lent_grad else g
+    is_lent = g is not None and g is here._lent_grad
+    return g.copy() if is_lent else g

@@ -14,7 +14,8 @@ from numpy import ndarray
 
 from ..engine.broadcasting import Shape, Value
 from ..engine.graph import Node
-from ..engine.modes import current
+from ..engine.modes import MODE
+from .history import VARIABLES
 from .hooks import transforming
 
 _LARGE, _BETWEEN_TIDIES = 2**12, 2**22  # bytes
@@ -47,11 +48,11 @@ def note(node: Node) -> None:
         x = node.values[0] if 0 in node.parents and node.parents[0].parents else x
         if not (type(x) is ndarray and x.nbytes >= _LARGE):
             return
-    if current().hook is None and transforming():  # a hook may look at any value
+    if VARIABLES and MODE.get().hook is None:  # a hook may look at any value
         _latest.nodes.append(ref(node))
         _latest.bytes += x.nbytes if x is node.out and x.base is None else _LARGE
         if _latest.bytes > _BETWEEN_TIDIES:
-            _tidy({node for held in _latest.nodes if (node := held())})  # type: ignore[assignment]
+            _tidy({*filter(None, [held() for held in _latest.nodes if transforming()])})
             _latest.nodes, _latest.bytes = _latest.nodes[-_REVISITED:], 0
 
 

@@ -15,7 +15,7 @@ from dataclasses import is_dataclass
 from enum import Enum
 from functools import partial
 from logging import Logger
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -119,6 +119,18 @@ def _description(item: Any, known: set[int], title_of: Callable[[Any], str]) -> 
     return f"{title}({', '.join(details)})" if details else title
 
 
+def _parameters(item: Any) -> str | None:
+    """The family and the plain parameters of a frozen distribution, or of its method. They lie too deep for details."""
+    item = item.func if isinstance(item, partial) else item
+    found: dict[str, Any] = attributes(item.__self__ if isinstance(item, MethodType) else item)
+    family = getattr(found.get("dist", found.get("_family")), "name", None)
+    args, kwargs = found.get("_frozen_with") or (found.get("args"), found.get("kwds"))
+    if family is None or not (isinstance(args, tuple) and isinstance(kwargs, dict)):
+        return None
+    shown = [f"{key}={x!s}" for key, x in [*enumerate(args), *sorted(kwargs.items())] if np.isscalar(x)]
+    return f"{family}({', '.join(shown)})"
+
+
 def describe(model: Module, data_paths: list[str], weights: set[int]) -> Json:
     """Both descriptions of all in a model that is neither a weight nor data, by path."""
     items = list(walk(model))
@@ -128,6 +140,7 @@ def describe(model: Module, data_paths: list[str], weights: set[int]) -> Json:
     return {
         "code": {path: _description(item, known, _name) for path, item in rest.items()},
         _BODIES: {path: _description(item, known, _body) for path, item in rest.items()},
+        "distributions": {path: found for path, item in rest.items() if (found := _parameters(item))},
     }
 
 
@@ -150,7 +163,9 @@ def compare(saved: Json, now: Json, model: Module) -> None:
     bodies, items = saved.get(_BODIES, {}), dict(walk(model))
     for path in saved["code"] | now["code"]:
         there, here = saved["code"].get(path, "nothing"), now["code"].get(path, "nothing")
-        if path in bodies and bodies[path] == now[_BODIES].get(path):
+        if (family := saved.get("distributions", {}).get(path)) and family != now["distributions"].get(path):
+            there, here = family, now["distributions"].get(path, here)
+        elif path in bodies and bodies[path] == now[_BODIES].get(path):
             continue
         if there == here and path in bodies and here.startswith(_LAMBDA):  # which is no name
             there, here = "a lambda", "another"

@@ -66,3 +66,17 @@ def test_such_a_file_still_refuses_another_model(maker):
     ]:
         with pytest.raises(ValueError, match=rf": {name}\S* is .* in the file"):
             nn.load(maker.holder_for_a_file(**{name: other}), DATA / "held_0_2.safetensors")
+
+
+@pytest.mark.parametrize("stats", ["scipy.stats", "autograd.scipy.stats"])
+def test_a_file_tells_frozen_distributions_apart(stats, tmp_path):
+    def holding(family, *args):
+        model = nn.Linear(1, 1)
+        model.prior = getattr(pytest.importorskip(stats), family)(*args)
+        return model
+
+    nn.save(holding("norm", 0, 1), path := tmp_path / "model.safetensors")
+    nn.load(holding("norm", 0, 1), path)
+    for other in (holding("norm", 1, 2), holding("laplace", 0, 1)):
+        with pytest.raises(ValueError, match=r"prior is norm\(0=0, 1=1\) in the file"):
+            nn.load(other, path)
