@@ -85,7 +85,7 @@ def _first_max_rule(g: Value, out: Value, x: Value) -> Value:
     shares, unclaimed = [], np.True_
     for candidate in value(x):
         loses = (candidate != value(out)) & (candidate == candidate)  # a NaN wins
-        shares.append(g * (unclaimed & ~loses))
+        shares.append(np.where(unclaimed & ~loses, g, 0))  # not g * mask, as g may be infinite
         unclaimed = unclaimed & loses
     return np.stack(shares)
 

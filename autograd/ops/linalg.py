@@ -98,7 +98,15 @@ def _triangular_rule(g: Value, out: Value, a: Value, b: Value, lower: bool) -> t
     return (np.tril if lower else np.triu)(-of_b @ out.mT), of_b
 
 
-def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
+def _cholesky_rule(g: Value, out: Value, a: object) -> Value:
+    """A large real matrix goes by halves, which takes a fifth of the arithmetic."""
+    if (k := out.shape[-1] // 2) > 64 and out.dtype.kind == "f":
+        first, below = out[..., :k, :k], out[..., k:, :k]
+        of_last = _cholesky_rule(g[..., k:, k:], out[..., k:, k:], a)
+        of_below = TRIANGULAR(first.mT, (g[..., k:, :k] - (of_last + of_last.mT) @ below).mT, lower=False).mT
+        of_first = _cholesky_rule(g[..., :k, :k] - of_below.mT @ below, first, a)
+        top = np.concatenate([of_first, np.zeros(of_below.mT.shape, out.dtype)], -1)
+        return np.concatenate([top, np.concatenate([of_below, of_last], -1)], -2)
     half = TRIANGULAR(out.mT, _lower_half(out.mT @ np.tril(g)), lower=False)
     return onto_lower(TRIANGULAR(out.mT.conj(), half.mT, lower=False).mT)
 

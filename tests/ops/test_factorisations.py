@@ -147,3 +147,18 @@ def test_large_triangles():
 def test_the_rank_is_numpys():
     for a in (np.ones((3, 3)), np.zeros(3), np.stack([W, 0 * W])):
         assert_array_equal(linalg.matrix_rank(Tensor(a, True)), linalg.matrix_rank(a))
+
+
+def test_a_large_cholesky_against_the_formula(maybe_jit):
+    rng = np.random.default_rng(0)
+    root, weights = rng.normal(size=(2, 2, 301, 301))
+    a = root @ root.mT + 30 * np.eye(301)
+    lower = np.linalg.cholesky(a)
+    inverse, halved = np.linalg.inv(lower), np.tri(301) - np.eye(301) / 2
+    s = inverse.mT @ (lower.mT @ np.tril(weights) * halved) @ inverse
+
+    def f(a):
+        return np.sum(np.linalg.cholesky(a) * weights)
+
+    np.testing.assert_allclose(maybe_jit(grad(f))(a), (s + s.mT) * halved, atol=1e-10)
+    assert gradcheck(lambda k: f(a + k * np.eye(301)), 1.0, order=2)

@@ -145,3 +145,8 @@ def test_a_weight_that_many_steps_use_keeps_float32s_digits(wrap, steps):
     tenths = numpy.full(steps, 0.1, numpy.float32)
     slope = wrap(grad(lambda w, xs: scan(lambda c, x: (c, w * x), w * 0, xs)[1].sum()))(numpy.float32(1), tenths)
     assert_allclose(slope, numpy.float32(steps / 10), rtol=1e-5, strict=True)
+
+
+def test_an_infinite_slope_behind_a_pool_reaches_its_winner_alone(maybe_jit):
+    slope = maybe_jit(grad(lambda x: np.sqrt(nn.max_pool2d(x, 2)).sum()))(numpy.array([[[[0.0, -1], [-2, -3]]]]))
+    assert slope.ravel().tolist() == [numpy.inf, 0, 0, 0]
