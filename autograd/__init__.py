@@ -11,10 +11,12 @@ from .compiler.explain import explain
 from .compiler.jit import jit
 from .inspection import animate, detect_nan, draw, gradcheck
 from .inspection.report import GradcheckError
+from .transforms.checkpoint import checkpoint
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, jvp, value_and_grad, vjp
 from .transforms.jacobians import hessian, jacobian
 from .transforms.loops import scan
+from .transforms.roots import as_root
 
 # Released pickles name the modules that things were in.
 _MOVED = {"tensor": "arrays.tensor", "jit": "compiler.jit", "core.tensor": "arrays.tensor", "core.mode": "arrays.hooks"}
@@ -27,6 +29,8 @@ __all__ = [
     "Tensor",
     "TraceError",
     "animate",
+    "as_root",
+    "checkpoint",
     "detect_nan",
     "draw",
     "explain",

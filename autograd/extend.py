@@ -28,6 +28,7 @@ from .engine.primitive import node_of
 from .inspection.marks import call_layer
 from .ops.choices import RELU as RELU
 from .ops.elementwise import SIGMOID as SIGMOID
+from .ops.logsumexp import log_sum_exp as log_sum_exp
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:

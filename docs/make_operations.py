@@ -42,7 +42,7 @@ def entry(function, ours):
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         name = f"{owner.__name__}.{name}"
     home = getattr(ours, "forward", getattr(ours, "func", ours)).__module__.rpartition(".")[2]
-    home = "linalg" if home.startswith("linalg") else home
+    home = "linalg" if home.startswith("linalg") else home.replace("logsumexp", "reduce")
     if module in ("numpy.linalg", "numpy.fft"):
         home = module.removeprefix("numpy.")
         name = f"{home}.{name}"

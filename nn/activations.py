@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from autograd import Tensor
-from autograd.extend import RELU, SIGMOID, Value, as_operand, define, total, value
+from autograd.extend import RELU, SIGMOID, Value, as_operand, define, log_sum_exp, total, value
 
 from .pytorch_names import explained, refuse
 
@@ -117,9 +117,4 @@ def log_softmax(x: A, axis: int = -1, **unknown: Never) -> A:
 @explained
 def logsumexp(x: A, axis: int | tuple[int, ...] | None = -1, keepdims: bool = False) -> A:
     """log(Σ eˣ) along `axis`. A row that is all -inf gives -inf and a gradient of zeros."""
-    x = floats(x)
-    top = value(x).max(axis, keepdims=True)
-    masked = top == -np.inf
-    sums = np.exp(x - np.where(np.isfinite(top), top, 0)).sum(axis, keepdims=True)
-    result = np.log(sums + masked) + top
-    return result if keepdims else result.squeeze(axis)
+    return log_sum_exp(floats(x), axis, keepdims=keepdims)  # type: ignore[arg-type,return-value,unused-ignore]

@@ -56,6 +56,15 @@ def value_of(data: Any) -> Value:
     return node_of(data).out if isinstance(data, Handle) else data
 
 
+def plain(data: Any) -> Any:
+    """`data` for a solver, with copies of the values in place of any Tensors in it."""
+    if isinstance(data, Operand):
+        if isinstance(value := value_of(data), Operand):
+            value = value._leave("a solver needs a value that varies", "Call it outside jit, vmap and scan")
+        return value.copy() if type(value) is np.ndarray else value
+    return type(data)(map(plain, data)) if type(data) in (list, tuple) and holds_operands(data) else data
+
+
 def as_written(data: Any, dtype: np.dtype[Any]) -> Any:
     """`as_operand`, for a write into this dtype. NumPy refuses numbers that do not fit, unless they are in an array."""
     if type(data) in NUMBERS:

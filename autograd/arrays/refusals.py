@@ -21,20 +21,18 @@ WRITABLE = (  # outside a transform, and inside one
 IN_PLACE = "Write `a = a + t`, not `a += t` or `out=a`", WRITABLE[True]
 USE_DENSE = "Use a dense matrix, A.toarray()"
 USE_PRIMITIVE = "Build it from NumPy's functions, or give it a derivative with autograd.primitive"
-_CURES = {
-    "scipy.sparse": USE_DENSE,
-    "scipy.integrate": "Write a fixed-step loop, such as Runge-Kutta, or use np.trapezoid for an integral",
-}
+_CURES = {"scipy.sparse": USE_DENSE, "scipy.integrate": "Use solve_ivp or odeint from autograd.scipy"}
 _IN_OUR_SCIPY = (  # which lies above this layer, and may not be loaded
     r"special.(logsumexp|(log_)?softmax|polygamma|multigammaln)|stats.(multivariate_normal|dirichlet)(.(log)?pdf)?"
     r"|linalg.(expm|sqrtm|solve(_triangular)?|cho(lesky|_factor|_solve)|lstsq|p?inv|qr|det|norm|svd(vals)?|eig(vals)?h?)"
+    r"|optimize.(brentq|bisect|newton|fsolve|root)"
     r"|stats.((log)?norm|t|(half)?cauchy|laplace|logistic|uniform|expon|gamma|chi2|beta|weibull_min|bernoulli|n?binom"
     r"|poisson).(log)?(pdf|pmf|cdf|sf)"
 )
 _CURES_BY_NAME = {
     rf"scipy.({_IN_OUR_SCIPY})": "Import it from autograd.scipy",
     r"scipy.optimize.(minimize|basinhopping)": "Pass it value_and_grad(f) with jac=True, and start from an ndarray",
-    r"scipy.optimize.*": "Solve with detach() on the parameters, and then take one Newton step with the Tensors",
+    r"scipy.optimize.*": "Solve with detach() on the parameters, and then pass the result to autograd.as_root",
     r".*": USE_PRIMITIVE,
 }
 _CURES_BY_CALL = {  # outside a transform, and inside one

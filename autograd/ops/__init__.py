@@ -14,6 +14,7 @@ from . import (
     linalg,
     linalg_composed,
     linalg_spectra,
+    logsumexp,
     moving,
     products,
     questions,

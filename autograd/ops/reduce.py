@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..arrays.dispatch import dispatch
-from ..arrays.inputs import as_operand, value_of
+from ..arrays.inputs import as_operand
 from ..arrays.operand import Operand
 from ..arrays.registry import Facts, implements
 from ..engine.broadcasting import Shape, Value
@@ -163,18 +163,3 @@ implements(np.array_equal)(lambda a1, a2: np.shape(a1) == np.shape(a2) and np.al
 implements(np.allclose)(
     lambda a, b, rtol=1e-5, atol=1e-8, equal_nan=False: np.isclose(a, b, rtol, atol, equal_nan).all()
 )
-
-
-def peak_of(a: Value, axis: Any) -> Value:
-    """A constant to subtract, so that no exponential overflows."""
-    peak = value_of(a).real.max(axis, keepdims=True)
-    return np.where(np.isfinite(peak), peak, 0)
-
-
-@implements(np.logaddexp.reduce)
-def _log_sum_exp(array: Value, axis: Any = 0, *, keepdims: bool = False) -> Value:
-    array = _summable(array, None)
-    top = peak_of(array, axis)
-    with np.errstate(divide="ignore"):
-        result = np.log(np.exp(array - top).sum(axis, keepdims=True)) + top
-    return result if keepdims else result.squeeze(axis)[()]

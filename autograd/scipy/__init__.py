@@ -1,4 +1,4 @@
-"""SciPy, with derivatives for more of `special`, `stats` and `linalg`. Every other module is SciPy's own."""
+"""SciPy, with derivatives for more of its functions. Every other name is SciPy's own."""
 
 import sys
 from importlib import import_module
@@ -8,7 +8,7 @@ from typing import Any
 
 import scipy
 
-_OURS = ("common", "linalg", "special", "stats", "stats.distribution")
+_OURS = {"common", "flows", "integrate", "linalg", "optimize", "special", "stats", "stats.distribution"}
 
 
 class _SciPysOwn:

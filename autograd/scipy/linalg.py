@@ -1,6 +1,5 @@
 """scipy.linalg: functions of matrices, triangular systems, and what NumPy has too."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from ..engine.primitive import Primitive
 from ..ops import linalg_spectra as spectra
 from ..ops.common import only
 from ..ops.linalg import TRIANGULAR, holds, matrix_op, size_of, without_slope
-from .common import extending
+from .common import extending, names_of
 
-__all__, __getattr__, __dir__ = scipy.linalg.__all__, partial(getattr, scipy.linalg), partial(dir, scipy.linalg)
+__all__, __getattr__, __dir__ = names_of(scipy.linalg)
 _extend = extending(scipy.linalg)
 _SINCE_1_18 = np.lib.NumpyVersion(scipy.__version__) > "1.17.99"
 

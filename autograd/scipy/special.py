@@ -9,8 +9,9 @@ import scipy.special
 
 from ..arrays.inputs import as_operand, value_of
 from ..engine.broadcasting import Value
+from ..ops.common import axes_of, promoted
 from ..ops.linalg import holds
-from ..ops.reduce import peak_of
+from ..ops.logsumexp import LOGSUMEXP, exponentials, peak_of
 from ..ops.special import POLYGAMMA, sp
 from .common import extending
 
@@ -23,19 +24,13 @@ def __getattr__(name: str) -> Any:
 
 @_extend
 def logsumexp(a: Value, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False) -> Any:
-    a = np.atleast_1d(as_operand(a) * 1.0)
-    if b is not None:
-        a, b = np.broadcast_arrays(a, b * np.ones((), a.dtype))
-    with np.errstate(all="ignore"):
-        peak = peak_of(a if b is None else np.where(b == 0, -np.inf, a), axis)
-        terms = np.exp(a - peak)
-        if b is not None:
-            terms = np.where((b == 0) & ~np.isfinite(terms), 0, b * terms)
-        total = terms.sum(axis, keepdims=True)
-        result = np.where(total == 0, -np.inf, np.log(abs(total) if return_sign else total) + peak)
-    if not keepdims:
-        result, total = result.squeeze(axis)[()], total.squeeze(axis)[()]
-    return (result, np.sign(total)) if return_sign else result
+    a = np.atleast_1d(as_operand(a))
+    operands = promoted(a, at_least=1.0) if b is None else np.broadcast_arrays(*promoted(a, b, at_least=1.0))
+    axes = axes_of(operands[0], axis)
+    result = LOGSUMEXP(*operands, axis=axes, unsigned=bool(return_sign))
+    results = [result, np.sign(exponentials(*operands, axis=axes)[1])] if return_sign else [result]
+    results = [x if keepdims else x.squeeze(axes)[()] for x in results]
+    return tuple(results) if return_sign else results[0]
 
 
 @_extend

@@ -116,5 +116,5 @@ def test_a_write_into_an_ndarray_names_its_cure(maybe_jit, index, start, cure):
 
 
 def test_a_root_finder_names_its_cure():
-    with pytest.raises(TypeError, match=r"brentq.*Newton"):
+    with pytest.raises(TypeError, match=r"brentq.*Import it from autograd.scipy"):
         grad(lambda a: brentq(lambda z: z**3 - a, 0, 2))(1.0)

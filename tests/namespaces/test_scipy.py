@@ -30,16 +30,20 @@ assert autograd.jit(autograd.grad(lambda x: expit(x)))(0.0) == 0.25
 
 
 def test_each_way_of_importing():
-    from autograd.scipy.optimize import minimize
     from autograd.scipy.sparse.linalg import spsolve
 
     import autograd.scipy.stats
     from autograd.scipy import optimize
     from autograd.scipy.linalg import expm, logm
+    from autograd.scipy.optimize import minimize
     from autograd.scipy.stats import gumbel_r, norm
 
     assert (autograd.scipy.stats, norm, expm) == (stats, stats.norm, linalg.expm)
-    assert (optimize, minimize, logm) == (scipy.optimize, scipy.optimize.minimize, scipy.linalg.logm)
+    assert (optimize.curve_fit, minimize, logm) == (
+        scipy.optimize.curve_fit,
+        scipy.optimize.minimize,
+        scipy.linalg.logm,
+    )
     assert (spsolve, gumbel_r) == (scipy.sparse.linalg.spsolve, scipy.stats.gumbel_r)
     assert pickle.loads(pickle.dumps((expm, norm, norm(1, 2))))[2].std() == 2
     with pytest.raises(ModuleNotFoundError):
@@ -68,8 +72,11 @@ def test_plain_data_goes_to_scipy():
         (lambda a: stats.gamma(a).mean(), "scipy.stats.*mean"),
         (lambda a: stats.skew(a), "scipy.stats.skew"),
         (lambda a: scipy.linalg.expm(a), "scipy.linalg.expm.*Import it from autograd.scipy"),
-        (lambda a: scipy.integrate.odeint(lambda y, t: a @ y, [1, 0], [0, 1]), "scipy.integrate.odeint.*Runge-Kutta"),
-        (lambda a: scipy.integrate.solve_ivp(lambda t, y: a @ y, [0, 1], [1, 0]), "solve_ivp.*Runge-Kutta"),
+        (
+            lambda a: scipy.integrate.odeint(lambda y, t: a @ y, [1, 0], [0, 1]),
+            "scipy.integrate.odeint.*from autograd.scipy",
+        ),
+        (lambda a: scipy.integrate.solve_ivp(lambda t, y: a @ y, [0, 1], [1, 0]), "solve_ivp.*from autograd.scipy"),
         (lambda a: scipy.sparse.csr_array(np.eye(2)) @ a, "scipy.sparse.*dense"),
     ],
 )
@@ -197,3 +204,11 @@ def test_what_scipy_rejects_is_rejected(f):
     for x in (np.ones(2), Tensor(np.ones(2), True)):
         with pytest.raises(ValueError):
             f(x)
+
+
+def test_logsumexp_is_one_op_whose_slope_keeps_its_digits():
+    x = Tensor(np.float32([-1e30, -1e30]), True)
+    result = special.logsumexp(x, keepdims=True)
+    assert result.node.op.name == "logsumexp" and np.shares_memory(result.node.values[0], x.node.out)
+    result.backward()
+    assert_array_equal(x.grad, np.float32([0.5, 0.5]), strict=True)

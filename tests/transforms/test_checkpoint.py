@@ -1,0 +1,142 @@
+"""checkpoint gives what the function gives."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import autograd.numpy as anp
+import nn
+from autograd import Tensor, checkpoint, detect_nan, draw, grad, gradcheck, hessian, jacobian, jvp, vmap
+
+X = np.array([0.3, -0.8, 1.1])
+
+
+def test_three_orders_by_arguments_and_captured_tensors(maybe_jit):
+    def f(a):
+        b = 2 * a
+        return checkpoint(lambda x: checkpoint(lambda y: y * b)(x) * np.exp(a))(a)  # 2 a² eᵃ
+
+    for polynomial in ([2, 4, 0], [2, 8, 4], [2, 12, 12]):
+        f = grad(f)
+        assert maybe_jit(f)(np.float64(0.7)) == pytest.approx(np.polyval(polynomial, 0.7) * np.exp(0.7))
+
+
+def test_trees_and_dtypes():
+    def f(pair, *, scale):
+        return {"sum": (pair[0] * scale).sum(), "turned": 1j * pair[1], "small": pair[1], "top": pair[0].argmax()}
+
+    a, b = Tensor(X, True), Tensor(X.astype(np.float32), True)
+    found = checkpoint(f)([a, b], scale=3)
+    assert [x.dtype for x in found.values()] == [np.float64, np.complex64, np.float32, np.intp]
+    (found["sum"] + (found["turned"].imag * found["small"]).sum()).backward()
+    assert_allclose(a.grad, 3)
+    assert_allclose(b.grad, 2 * X.astype(np.float32), strict=True)
+
+
+def test_jacobians_and_batches():
+    f, x = checkpoint(np.sin), np.arange(7.0)
+    assert_allclose(jacobian(f)(x), np.diag(np.cos(x)))
+    assert_allclose(hessian(lambda x: f(x).sum())(x), np.diag(-np.sin(x)))
+    assert_allclose(jvp(f, (x,), (x,))[1], x * np.cos(x))
+    assert_allclose(vmap(grad(f))(x), np.cos(x))
+
+
+def test_a_loop_may_rebind_and_overwrite_what_was_captured():
+    def f(x):
+        buffer, constant, total = anp.zeros(3), np.zeros(3), 0
+        tail = buffer[1:]
+        for k in range(1, 4):
+            buffer[:], constant[:] = x * k, k
+            total += checkpoint(lambda c: k * (tail**2).sum() + c @ buffer)(constant)  # noqa: B023
+        return total
+
+    assert_allclose(grad(f)(X), 72 * X * [0, 1, 1] + 14)
+
+
+def test_the_function_may_write_to_its_argument():
+    def step(u):
+        u[1:] *= u[:-1]
+        return u
+
+    def f(x):
+        return checkpoint(step)(x).sum() + x.sum()
+
+    assert_allclose(grad(f)(X), 2 * np.array([1 + X[1], X[0] + X[2], X[1]]))
+
+
+def test_rows_of_a_table_that_is_being_filled():
+    def f(x):
+        table = anp.zeros((4, 3))
+        table[0] = x
+        for k in range(3):
+            table[k + 1] = checkpoint(lambda row: row * table[0])(table[k])
+        return table.sum()
+
+    assert_allclose(grad(f)(X), 1 + 2 * X + 3 * X**2 + 4 * X**3)
+
+
+def test_what_is_not_used_contributes_nothing():
+    def f(x):
+        return checkpoint(lambda y: (np.sqrt(y), 1 / y))(np.sqrt(x))[0][1]
+
+    with np.errstate(divide="ignore"):
+        assert_allclose(grad(f)(np.array([0.0, 1.0])), [0, 0.25])
+
+
+def test_a_module_draws_the_same_masks_and_updates_once():
+    x = np.random.default_rng(0).normal(size=(8, 3))
+    models = [nn.Sequential(nn.Linear(3, 4, rng=0), nn.BatchNorm(4), nn.Dropout(0.5, rng=1)) for _ in range(2)]
+    for model in (models[0], checkpoint(models[1])):
+        ((model(x) ** 3).sum() + (model(2 * x) ** 2).sum()).backward()
+    for plain, kept in zip(*(model.parameters() for model in models), strict=True):
+        assert_allclose(kept.grad, plain.grad, atol=1e-12)
+    for name, values in models[0].state_dict().items():
+        assert_array_equal(models[1].state_dict()[name], values)
+    assert_array_equal(models[1](x).numpy(), models[0](x).numpy())
+
+
+def test_a_later_update_does_not_alter_the_gradient():
+    w = Tensor(X, True)
+    loss = checkpoint(lambda: (w**2).sum())()
+    w.data += 1
+    loss.backward()
+    assert_allclose(w.grad, 2 * X)
+
+
+def test_a_second_run_that_differs_raises():
+    with pytest.raises(RuntimeError, match="ran differently"):
+        grad(checkpoint(lambda x: x @ np.random.normal(size=3)))(X)
+    weights = [Tensor(X, True), Tensor(X, True)]
+    loss = checkpoint(lambda: weights[0].sum())()
+    weights.reverse()
+    with pytest.raises(RuntimeError, match="ran differently"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_only_the_inputs_are_kept(in_place):
+    def block(u):
+        for _ in range(20):
+            u = np.sin(u, out=u if in_place else None)
+        return u
+
+    def f(u):
+        for _ in range(20):
+            u = checkpoint(block)(u)
+        return u.sum()
+
+    tracemalloc.start()
+    grad(f)(u := np.ones(20_000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 80 * u.nbytes  # of 400 states
+
+
+def test_the_tools_see_through_it():
+    f = checkpoint(lambda x: (np.sin(x), x.sum()))
+    assert gradcheck(lambda x: f(x)[0] * f(x)[1], X, order=2)
+    with detect_nan():
+        assert_allclose(grad(lambda x: f(x)[0].sum())(X), np.cos(X))
+    assert draw(f(Tensor(X, True))[1]).source
