@@ -1,4 +1,4 @@
-"""checkpoint gives what the function gives."""
+"""checkpoint gives what the function gives, and a primitive may have several results."""
 
 import tracemalloc
 
@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd.numpy as anp
 import nn
-from autograd import Tensor, checkpoint, detect_nan, draw, grad, gradcheck, hessian, jacobian, jvp, vmap
+from autograd import Tensor, checkpoint, detect_nan, draw, grad, gradcheck, hessian, jacobian, jvp, primitive, vmap
 
 X = np.array([0.3, -0.8, 1.1])
 
@@ -140,3 +140,33 @@ def test_the_tools_see_through_it():
     with detect_nan():
         assert_allclose(grad(lambda x: f(x)[0].sum())(X), np.cos(X))
     assert draw(f(Tensor(X, True))[1]).source
+
+
+polar = primitive(
+    lambda x, y: (np.hypot(x, y), np.signbit(x), np.arctan2(y, x)),
+    lambda g, out, x, y: g[0] * x / out[0] - g[2] * y / out[0] ** 2,
+    lambda g, out, x, y: g[0] * y / out[0] + g[2] * x / out[0] ** 2,
+)
+
+
+def test_a_primitive_with_a_tuple(maybe_jit):
+    def f(x):
+        radius, _, angle = polar(x, x[0] + 1)
+        return (radius**2 * np.cos(angle) * np.sin(angle)).sum()  # Σ x (x₀ + 1)
+
+    slope, curvature = maybe_jit(grad(f)), maybe_jit(hessian(f))
+    for x in (X, 2 * X):
+        assert_allclose(slope(x), x[0] + 1 + np.array([x.sum(), 0, 0]))
+        assert_allclose(curvature(x), [[2, 1, 1], [1, 0, 0], [1, 0, 0]], atol=1e-12)
+    assert_array_equal(polar(Tensor(X, True), 1.0)[1].numpy(), X < 0, strict=True)
+    assert_array_equal(polar(X, 1.0)[0], np.hypot(X, 1), strict=True)
+
+
+def test_a_primitive_with_a_tuple_in_a_batch_and_under_the_tools():
+    def f(x):
+        return vmap(lambda row: polar(row, 1.0)[0])(x).sum()
+
+    assert_allclose(grad(f)(X), X / np.hypot(X, 1))
+    assert gradcheck(lambda x: polar(x, 2.0)[2], X, order=2)
+    with detect_nan():
+        assert_allclose(grad(lambda x: polar(x, 1.0)[0].sum())(X), X / np.hypot(X, 1))

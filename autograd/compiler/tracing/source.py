@@ -17,7 +17,7 @@ from ...arrays.dispatch import FUNCTIONS
 from ...arrays.quick import total
 from ...arrays.registry import HELPERS
 from ...engine.rules import MATMUL, SUM
-from .program import EXPECT, SCAN, Program, Var
+from .program import EXPECT, ITEM, SCAN, Program, Var
 
 _LONGEST_INLINED = 60  # characters; a longer expression gets a line and a name of its own
 _ARITHMETIC = {FUNCTIONS[f] for f in (np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum)}
@@ -96,7 +96,7 @@ class Writer:
         assert op is not None
         if op is SCAN:
             return f"{self._loop(**var.static)}({', '.join(args)})"
-        if op.facts.custom:
+        if op.facts.custom or (op is ITEM and var.args[0].op and var.args[0].op.facts.custom):
             return f"{self.bind(_checked(var), op.name)}({', '.join(args)})"
         if callable(op.facts.source):
             return op.facts.source(*args, **var.static)
@@ -151,7 +151,7 @@ def _checked(var: Var) -> Callable[..., Any]:
 
     def call(*operands: Any) -> Any:
         result = var.op.forward(*operands, **var.static)  # type: ignore[union-attr]
-        if (result.shape, result.dtype) != (var.shape, var.dtype):
+        if var.dtype is not None and (result.shape, result.dtype) != (var.shape, var.dtype):
             raise ValueError("a primitive's result changed its shape or dtype")
         return result
 
