@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import scipy.integrate
 
+from ..arrays.hooks import using
 from ..arrays.inputs import as_operand, plain
-from ..transforms.attach import Arrays, attached
+from ..arrays.tensor import Tensor
+from ..transforms.attach import Arrays, attached, pulled, unpacked
 from ..transforms.closure import Closure, check_same
 from .common import extras, names_of, on_values, solver
 from .flows import FAILED, Flow
 
 __all__, __getattr__, __dir__ = names_of(scipy.integrate)
 _LACKING = {"events": "Solve to fixed times", "dense_output": "Pass t_eval", "vectorized": "Leave it out"}
-_LACKING |= {"tcrit": "Pass hmax"}
+_LACKING |= {"tcrit": "Pass hmax", "weight": "Put it into the integrand", "complex_func": "Integrate the two parts"}
 
 
 def _check(given: dict[str, Any]) -> None:
@@ -71,5 +73,50 @@ def _odeint(result: Any, given: dict[str, Any], closure: Closure) -> Any:
     return (states, result[1]) if isinstance(result, tuple) else states
 
 
+def _integral(value: Any, f: Callable[..., Any], limits: Arrays, inputs: Arrays, options: dict[str, Any]) -> Any:
+    """`value`, as the integral of the vector `f(inputs, x)`. Its rule is Leibniz's."""
+    is_moving = [isinstance(x, Tensor) and x.requires_grad for x in limits]
+
+    def slopes(operands: Arrays, x: Any) -> Any:
+        return np.concatenate(pulled(lambda inputs: f(inputs, x), operands[1:], operands[:1]), None)
+
+    def backward(seeds: Arrays, masks: Arrays, results: Arrays, operands: Arrays) -> Arrays:
+        (g,), (a, b, *inputs) = seeds, operands
+        tolerances = options | {"epsabs": options["epsabs"] * abs(plain(g)).max() + 1e-200}
+        integrand = partial(slopes, plain([g, *inputs]))
+        total, _, report = scipy.integrate.quad_vec(integrand, plain(a), plain(b), full_output=True, **tolerances)
+        if report.status == 1:
+            raise RuntimeError(FAILED)
+        with using(transforming=True):
+            ends = [
+                sign * g @ f(inputs, x) if m else None for sign, x, m in zip((-1, 1), (a, b), is_moving, strict=True)
+            ]
+        is_recorded = isinstance(g, Tensor)
+        total = _integral(total, slopes, (a, b), [g, *inputs], options) if is_recorded else total
+        shares = unpacked(total, inputs)
+        return [*(x if is_recorded else plain(x) for x in ends), *shares]
+
+    return attached([value], [*limits, *inputs], backward)[0]
+
+
+def _quad(result: Any, given: dict[str, Any], closure: Closure) -> Any:
+    _check(given)
+    value, error, inputs = result[0], result[1], plain([*closure.inputs.values()])
+    options = {key: given.get(key, 1.49e-8) for key in ("epsabs", "epsrel")} | {"points": plain(given.get("points"))}
+
+    def integrand(inputs: Arrays, x: Any) -> Any:
+        return closure.replay(lambda x: as_operand(given["func"](x, *extras(given))).astype(float).ravel(), inputs, x)
+
+    def check(seeds: Arrays, masks: Arrays, results: Arrays, operands: Arrays) -> Arrays:
+        if not error <= max(options["epsabs"], options["epsrel"] * abs(value)):
+            raise RuntimeError(FAILED)
+        check_same([closure.replay(lambda: on_values(scipy.integrate.quad, given)[0], inputs)], [value])
+        return seeds
+
+    total = _integral(np.array([value]), integrand, (given["a"], given["b"]), [*closure.inputs.values()], options)
+    return attached([np.float64(value)], [total[0]], check)[0], *result[1:]
+
+
 solve_ivp = solver(scipy.integrate, "solve_ivp", _solve_ivp)
 odeint = solver(scipy.integrate, "odeint", _odeint)
+quad = solver(scipy.integrate, "quad", _quad)
