@@ -24,7 +24,14 @@ def crossing(sp, p):
     return sp.optimize.brentq(lambda x, rates: np.exp(-rates * x).mean() - x, 0, 1, args=(p,))
 
 
+def membrane(sp, p, side=100):
+    line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (side, side))
+    stiffness = scipy.sparse.kronsum(line, line) + sp.sparse.diags(p[np.arange(side**2) % len(p)])
+    return sp.sparse.linalg.spsolve(stiffness.tocsc(), np.ones(side**2)).sum()
+
+
 SOLVERS = {"solve_ivp": oscillator, "brentq": crossing}
+SOLVERS |= {"spsolve": membrane}
 
 
 def diffuse(u, steps):

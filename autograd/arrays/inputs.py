@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..engine.broadcasting import Shape, Value
 from ..engine.primitive import Handle, node_of
 from .operand import Operand
-from .refusals import USE_DENSE
+from .refusals import USE_OUR_SPARSE
 
 NUMBERS = frozenset({float, int, bool, complex})  # weak in NumPy's promotion, so they stay as they are
 FLOATS = frozenset({np.dtype(np.float64), np.dtype(np.float32)})
@@ -38,7 +38,7 @@ def as_operand(data: Any) -> Any:
         if isinstance(data, np.matrix):
             raise TypeError("an np.matrix cannot meet a Tensor, as its * is a matrix product; pass np.asarray(matrix)")
         if hasattr(data, "tocsr"):
-            raise TypeError(f"a sparse matrix cannot meet a Tensor. {USE_DENSE}.")
+            raise TypeError(f"a sparse matrix cannot meet a Tensor here. {USE_OUR_SPARSE}.")
         data = np.asarray(data)
     dtype = data.dtype
     if dtype.char in "dfl?DFebhiqBHILQ":

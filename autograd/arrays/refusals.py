@@ -19,9 +19,9 @@ WRITABLE = (  # outside a transform, and inside one
     "Make the array with a function of autograd.numpy, such as np.zeros(n) or np.copy(a)",
 )
 IN_PLACE = "Write `a = a + t`, not `a += t` or `out=a`", WRITABLE[True]
-USE_DENSE = "Use a dense matrix, A.toarray()"
+USE_OUR_SPARSE = "Use the constructors, operators and spsolve of autograd.scipy.sparse"
 USE_PRIMITIVE = "Build it from NumPy's functions, or give it a derivative with autograd.primitive"
-_CURES = {"scipy.sparse": USE_DENSE, "scipy.integrate": "Use solve_ivp, odeint or quad from autograd.scipy"}
+_CURES = {"scipy.sparse": USE_OUR_SPARSE, "scipy.integrate": "Use solve_ivp, odeint or quad from autograd.scipy"}
 _IN_OUR_SCIPY = (  # which lies above this layer, and may not be loaded
     r"special.(logsumexp|(log_)?softmax|polygamma|multigammaln)|stats.(multivariate_normal|dirichlet)(.(log)?pdf)?"
     r"|linalg.(expm|sqrtm|solve(_triangular)?|cho(lesky|_factor|_solve)|lstsq|p?inv|qr|det|norm|svd(vals)?|eig(vals)?h?)"

@@ -9,6 +9,7 @@ from typing import Any
 import scipy
 
 _OURS = {"common", "flows", "integrate", "linalg", "optimize", "special", "stats", "stats.distribution"}
+_OURS |= {"sparse", "sparse.linalg", "sparse.matrix"}
 
 
 class _SciPysOwn:

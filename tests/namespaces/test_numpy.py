@@ -174,11 +174,8 @@ def add_in_place(x):
         (lambda x: integrate.solve_ivp(lambda t, y: -y, (0, 1), x), "from autograd.scipy"),
         (lambda x: integrate.odeint(lambda y, t, k: [-k * y[0]], 1.0, [0, 1], (x[0],)), "from autograd.scipy"),
         (lambda x: integrate.odeint(lambda y, t: -y, x, [0, 1]), "from autograd.scipy"),
-        (lambda x: sparse.eye_array(3).tocsr() @ x, "dense matrix"),
-        (lambda x: x @ sparse.eye_array(3), "dense matrix"),
-        (lambda x: sparse.eye(3) * x[0], "dense matrix"),
-        (lambda x: sparse.diags(x), "dense matrix"),
-        (lambda x: sparse.linalg.spsolve(sparse.eye(3).tocsc(), x), "dense matrix"),
+        (lambda x: sparse.diags(x), "autograd.scipy.sparse"),
+        (lambda x: sparse.linalg.spsolve(sparse.eye(3).tocsc(), x), "autograd.scipy.sparse"),
     ],
 )
 def test_errors_name_the_cure(f, cure):

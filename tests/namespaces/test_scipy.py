@@ -30,12 +30,11 @@ assert autograd.jit(autograd.grad(lambda x: expit(x)))(0.0) == 0.25
 
 
 def test_each_way_of_importing():
-    from autograd.scipy.sparse.linalg import spsolve
-
     import autograd.scipy.stats
     from autograd.scipy import optimize
     from autograd.scipy.linalg import expm, logm
     from autograd.scipy.optimize import minimize
+    from autograd.scipy.sparse.linalg import eigsh
     from autograd.scipy.stats import gumbel_r, norm
 
     assert (autograd.scipy.stats, norm, expm) == (stats, stats.norm, linalg.expm)
@@ -44,7 +43,7 @@ def test_each_way_of_importing():
         scipy.optimize.minimize,
         scipy.linalg.logm,
     )
-    assert (spsolve, gumbel_r) == (scipy.sparse.linalg.spsolve, scipy.stats.gumbel_r)
+    assert (eigsh, gumbel_r) == (scipy.sparse.linalg.eigsh, scipy.stats.gumbel_r)
     assert pickle.loads(pickle.dumps((expm, norm, norm(1, 2))))[2].std() == 2
     with pytest.raises(ModuleNotFoundError):
         import autograd.scipy.nothing
@@ -77,7 +76,7 @@ def test_plain_data_goes_to_scipy():
             "scipy.integrate.odeint.*from autograd.scipy",
         ),
         (lambda a: scipy.integrate.solve_ivp(lambda t, y: a @ y, [0, 1], [1, 0]), "solve_ivp.*from autograd.scipy"),
-        (lambda a: scipy.sparse.csr_array(np.eye(2)) @ a, "scipy.sparse.*dense"),
+        (lambda a: scipy.sparse.csr_array(np.eye(2)).multiply(a), "scipy.sparse.*autograd.scipy.sparse"),
     ],
 )
 def test_a_gradient_is_refused_by_name(f, message):
