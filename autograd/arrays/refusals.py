@@ -25,6 +25,7 @@ _CURES = {"scipy.sparse": USE_OUR_SPARSE, "scipy.integrate": "Use solve_ivp, ode
 _IN_OUR_SCIPY = (  # which lies above this layer, and may not be loaded
     r"special.(logsumexp|(log_)?softmax|polygamma|multigammaln)|stats.(multivariate_normal|dirichlet)(.(log)?pdf)?"
     r"|linalg.(expm|sqrtm|solve(_triangular)?|cho(lesky|_factor|_solve)|lstsq|p?inv|qr|det|norm|svd(vals)?|eig(vals)?h?)"
+    r"|linalg.(lu_(factor|solve)|solve_banded|block_diag)|(signal|ndimage).convolve|spatial.cdist"
     r"|optimize.(brentq|bisect|newton|fsolve|root)"
     r"|stats.((log)?norm|t|(half)?cauchy|laplace|logistic|uniform|expon|gamma|chi2|beta|weibull_min|bernoulli|n?binom"
     r"|poisson).(log)?(pdf|pmf|cdf|sf)"

@@ -10,6 +10,7 @@ import scipy
 
 _OURS = {"common", "flows", "integrate", "linalg", "optimize", "special", "stats", "stats.distribution"}
 _OURS |= {"sparse", "sparse.linalg", "sparse.matrix"}
+_OURS |= {"ndimage", "signal", "spatial", "spatial.distance"}
 
 
 class _SciPysOwn:

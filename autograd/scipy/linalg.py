@@ -6,11 +6,15 @@ import numpy as np
 import scipy.linalg
 
 from ..arrays.dispatch import Unsupported
+from ..arrays.inputs import as_operand, plain
+from ..arrays.registry import define
 from ..engine.broadcasting import Value
 from ..engine.primitive import Primitive
 from ..ops import linalg_spectra as spectra
 from ..ops.common import only
 from ..ops.linalg import TRIANGULAR, holds, matrix_op, size_of, without_slope
+from ..ops.moving import moved
+from ..transforms.attach import Arrays, attached
 from .common import extending, names_of
 
 __all__, __getattr__, __dir__ = names_of(scipy.linalg)
@@ -101,6 +105,73 @@ def solve(a: Value, b: Value, lower: bool = False, *, assume_a: Any = None, tran
     else:
         only("linalg.solve", "assume_a", assume_a, None, "gen", "general")
     return np.linalg.solve(a.mT if transposed else a, b)
+
+
+def _row_order(pivots: Any) -> Value:
+    order = np.arange(len(pivots))
+    for row, other in enumerate(plain(pivots)):
+        order[row], order[other] = order[other], order[row]
+    return order
+
+
+@_extend
+def lu_factor(a: Value) -> tuple[Value, Value]:
+    only("linalg.lu_factor", "shape", a.shape, (len(a), len(a)))
+    lu, pivots = scipy.linalg.lu_factor(plain(a), check_finite=False)
+    back = np.argsort(_row_order(pivots))
+
+    def backward(seeds: Arrays, masks: Arrays, results: Arrays, operands: Arrays) -> Arrays:
+        low, up = np.tril(results[0], -1) + np.eye(len(back), dtype=lu.dtype), np.triu(results[0])
+        middle = np.tril(low.T @ np.tril(seeds[0], -1), -1) + np.triu(np.triu(seeds[0]) @ up.T)
+        return [TRIANGULAR(up, TRIANGULAR(low.T, middle, lower=False).T, lower=False).T[back]]
+
+    return attached([lu], [a], backward)[0], pivots
+
+
+@_extend
+def lu_solve(lu_and_piv: tuple[Value, Value], b: Value, trans: int = 0) -> Value:
+    only("linalg.lu_solve", "trans", trans, 0, 1, 2)
+    lu, order = lu_and_piv[0], _row_order(lu_and_piv[1])
+    if lu.shape != (len(b), len(b)) or b.ndim > 2:
+        raise ValueError(f"lu_solve cannot join shapes {lu.shape} and {b.shape} on Tensors")
+    x = b if trans else b[order]
+    for lower in (not trans, bool(trans)):
+        x = solve_triangular(lu, x, trans, lower, unit_diagonal=lower, check_finite=False)
+    return x[np.argsort(order)] if trans else x
+
+
+def _band_rows(ab: Value, above: int) -> tuple[Value, Value]:
+    """For each element of the bands, its row in the matrix, and whether it lies inside."""
+    row = np.indices(ab.shape).sum(0) - above
+    return row % ab.shape[1], (row >= 0) & (row < ab.shape[1])
+
+
+def _banded_rule(g: Value, out: Value, ab: Value, b: Value, bands: tuple[int, int]) -> tuple[Value, Value]:
+    row, is_inside = _band_rows(ab, bands[0])
+    of_b = _banded(np.where(is_inside, np.take_along_axis(ab[::-1], row, 1), 0), g, bands=bands[::-1])
+    row, is_inside = _band_rows(ab, bands[1])
+    return np.where(is_inside, -(of_b[row] * out).sum(tuple(range(2, b.ndim + 1))), 0), of_b
+
+
+_banded: Primitive = define(
+    "solve_banded",
+    lambda ab, b, bands: scipy.linalg.solve_banded(bands, ab, b, check_finite=False),
+    _banded_rule,
+    source="scipy.linalg.solve_banded({bands}, {0}, {1}, check_finite=False)",
+    variadic=True,
+)
+
+
+@_extend
+def solve_banded(l_and_u: tuple[int, int], ab: Value, b: Value) -> Value:
+    if ab.ndim != 2 or b.ndim > 2:
+        raise Unsupported("takes no batch on Tensors")
+    return _banded(ab, b, bands=tuple(map(int, l_and_u)))
+
+
+@_extend
+def block_diag(arrs: tuple[Any, ...]) -> Value:
+    return moved(lambda zero, *places: scipy.linalg.block_diag(*places), False, *map(as_operand, arrs))
 
 
 @_extend

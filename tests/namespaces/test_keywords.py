@@ -159,6 +159,10 @@ SCIPY_CALLS = {
     **dict.fromkeys(["solve", "solve_triangular", "lstsq"], (*SYSTEMS, (V, V))),
     **dict.fromkeys(["logsumexp", "softmax", "log_softmax"], each(ARRAYS + EXTREMES)),
     "cho_solve": [((a, lower), b) for a, b in SYSTEMS for lower in (False, True)],
+    "lu_factor": each(MATRICES),
+    "lu_solve": [((a, np.int32([2, 2, 2])), b) for a, b in SYSTEMS],
+    "solve_banded": [(bands, a + 2, b) for a, b in SYSTEMS for bands in ((1, 1), (0, 2))],
+    "block_diag": each(MATRICES, [V, A.astype(np.float32), 2.0]),
     "norm": each(ARRAYS + EXTREMES)
     + each([np.float32([3e20, 4e20]), np.array([3e-200, 4e-200]), np.array([3e200j, 1]), 0 * V]),
     "polygamma": each([0, 2, [0, 1, 2], -1, 0.5], ARRAYS),

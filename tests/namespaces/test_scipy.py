@@ -63,7 +63,7 @@ def test_plain_data_goes_to_scipy():
     ("f", "message"),
     [
         (lambda a: linalg.logm(a), "scipy.linalg.logm"),
-        (lambda a: linalg.lu_factor(a), "scipy.linalg.lu_factor"),
+        (lambda a: linalg.schur(a), "scipy.linalg.schur"),
         (lambda a: linalg.eigh(a, subset_by_index=[0, 0]), "eigh.*subset_by_index"),
         (lambda a: special.hyp1f1(1, 2, a), "hyp1f1"),
         (lambda a: special.jv(a, 1), "jv has no derivative by its argument 0"),
