@@ -64,12 +64,12 @@ class State:
 
     def _on_start(self, frame: FrameType) -> None:
         try:
-            self._copy_constants(frame)
+            self._admit(frame)
         except Refusal as refusal:
             self._error = self._refusal(*refusal.args)
             raise
 
-    def _copy_constants(self, frame: FrameType) -> None:
+    def _admit(self, frame: FrameType) -> None:
         """Read the code that is about to run, or trust it, or refuse it."""
         walk, code, module = self._walk, frame.f_code, str(frame.f_globals.get("__name__"))
         is_traced = is_in_a_trace()  # or else a primitive's forward function is running
