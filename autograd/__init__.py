@@ -15,7 +15,7 @@ from .transforms.checkpoint import checkpoint
 from .transforms.custom import primitive
 from .transforms.derivatives import grad, jvp, value_and_grad, vjp
 from .transforms.jacobians import hessian, jacobian
-from .transforms.loops import scan
+from .transforms.loops import cond, scan, while_loop
 from .transforms.roots import as_root
 
 # Released pickles name the modules that things were in.
@@ -31,6 +31,7 @@ __all__ = [
     "animate",
     "as_root",
     "checkpoint",
+    "cond",
     "detect_nan",
     "draw",
     "explain",
@@ -46,4 +47,5 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]

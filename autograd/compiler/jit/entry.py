@@ -56,7 +56,7 @@ def _traced(f: Callable[..., Any], args: Any, kwargs: Any, recording: bool, fixe
     return _traced(f, args, kwargs, recording, fixed | needed) if needed else entry
 
 
-def scan(*loop: Any) -> tuple[list[Any], list[Any]]:
+def scan(*loop: Any) -> Any:
     from . import bodies  # which most programs never need
 
     return bodies.scan(*loop)

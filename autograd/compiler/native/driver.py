@@ -64,6 +64,8 @@ def _define_run(f: Function) -> None:
         row.set(call.at(taken + 2, 16))
     with f.when(release > 0):
         f.call("PyEval_RestoreThread", INT32, thread.get())
+    with f.when(status.get() > 0), f.when(f.call("PyErr_Occurred", INDEX) > 0):  # as by Ctrl-C
+        f.leave(zero)
     f.finish(_to_python(status.get()))
 
 

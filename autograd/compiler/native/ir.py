@@ -175,6 +175,7 @@ class Function:
         self.parameters = [Value(self, f"%p{k}", dtype) for k, dtype in enumerate(parameters)]
         self.lines: list[str] = []
         self._stack: list[str] = []
+        self.borrowed: list[Value] = []
 
     def finish(self, result: Value | None = None) -> None:
         head = f"define i64 @{self.name}({', '.join(map(str, self.parameters))}) nounwind {{"
@@ -249,7 +250,15 @@ class Function:
         counter.set(following := index + 1)
         self.lines.append(f"br {following.differs(stop)}, label %{label}, label %{label}.end\n{label}.end:")
 
+    def borrow(self, size: Value) -> Value:
+        """So many bytes of the heap, until they are given back or the function leaves."""
+        self.borrowed.append(memory := self.call("malloc", POINTER, size))
+        self.fail_if(memory.view(INDEX, "ptrtoint").equals(0))
+        return memory
+
     def leave(self, result: Value) -> None:
+        for memory in self.borrowed:
+            self.call("free", INT32, memory)
         self.lines.append(f"ret {result}\nunreached{len(self.lines)}:")
 
     def fail_if(self, condition: Value) -> None:

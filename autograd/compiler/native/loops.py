@@ -13,7 +13,7 @@ from ...engine.broadcasting import Shape
 from ..tracing.program import Var
 from . import machine
 from .formulas import maximum, minimum
-from .ir import FLOAT32, FLOAT64, INT32, DType, Function, Value, Variable, lanes_for
+from .ir import BOOL, FLOAT32, FLOAT64, INT32, DType, Function, Value, Variable, lanes_for
 from .kernel import LETTERS, Body, Kernel, moved, parts_for, pulled_back, share, show_element, show_loops
 from .layout import Place, whole
 
@@ -100,7 +100,8 @@ class Loop(NamedTuple):
                 for (k, (_, dtype, action)), x in zip(results, values, strict=True):
                     if action == "+=":
                         old = pointers[k].load(dtype, count, vector.strides[k])
-                        pointers[k].store(fresh.select(old + x, old) if fresh else old + x, count, vector.strides[k])
+                        new = old | x if dtype == BOOL else old + x
+                        pointers[k].store(fresh.select(new, old) if fresh else new, count, vector.strides[k])
                     elif k in totals:
                         totals[k].add(x, fresh if vector.reduced else None)
             for k, total in totals.items():

@@ -107,7 +107,7 @@ def _most_repeats(arrays: Sequence[Var]) -> int:
 
 def _add_pieces(var: Var, layout: Layout) -> list[Kernel] | None:
     repeats = (_most_repeats(arrays) for _, _, arrays in pieces_of(var.args, var.static["templates"]))
-    if var.dtype == ir.FLOAT64 or sum(repeats) <= _PLAIN_TERMS:
+    if var.dtype != ir.FLOAT32 or sum(repeats) <= _PLAIN_TERMS:
         return _write_pieces(var, layout[var], _constant(0, var.dtype), "+=", layout)
     total = whole(Var(var.shape, ir.FLOAT64))
     kernels = _write_pieces(var, total, _constant(0, ir.FLOAT64), "+=", layout)
@@ -169,7 +169,7 @@ def moves(var: Var, layout: Layout) -> list[Kernel] | None:
         return kernels
     if op is INDEX:
         return _pick(layout[args[0]], var.static["template"], args[1:], layout[var], "", layout) or None
-    if op is SCATTER and var.dtype.kind == "f":
+    if op is SCATTER and var.dtype.kind in "fb":  # a gradient, or its mask
         return _add_boxes(var, layout) or _add_pieces(var, layout)
     return _write_pieces(var, layout[var], args[0], "=", layout) if op is PUT else None
 

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from ...engine.rules import MATMUL
+from ...transforms.loops import COUNTED
 from ..tracing import source
-from ..tracing.program import EXPECT, SCAN, Program, Var
-from . import driver, machine, scans
+from ..tracing.program import EXPECT, SCAN, Program, Var, separate_outputs
+from . import driver, machine
 from .buffers import Buffers, share_scratch
 from .fuse import Step, schedule
 from .kernel import Kernel, Plan, define
@@ -76,11 +77,6 @@ class _Runner(source.Writer):
     def numpy_call(self, var: Var) -> str:
         if var.op is EXPECT:
             return self.check(var)
-        if var.op is SCAN:
-            run, listing = scans.in_python(var, build)
-            name, args = self.bind(run, "scan"), ", ".join(map(self.operand, var.args))
-            self.listings.append(f"each step of {name}:\n{textwrap.indent(listing, '    ')}")
-            return f"{self.name(var)} = {name}({args})"
         if var.weak or var.dtype is None:  # a Python number, or several results
             expression = self.expression(var)
             return f"{self.name(var)} = {expression}"
@@ -90,6 +86,14 @@ class _Runner(source.Writer):
         if var.op is MATMUL:
             return f"np.matmul({', '.join(map(self.operand, var.args))}, out={target})"
         return f"{target}[...] = {self.expression(var)}"
+
+    def step(self, body: Program, name: str) -> tuple[list[str], list[str]]:
+        """A loop that is no kernel runs in Python, over its compiled body. Then only NumPy can size a tape."""
+        separate_outputs(body := Program(body.inputs, [*body.body], [*body.outputs]))
+        run, listing = (source.build if any(x.static.get("length") == COUNTED for x in body.body) else build)(body)
+        self.listings.append(f"each step of {name}:\n{textwrap.indent(listing, '    ')}")
+        results, inputs = [self.fresh("y") for _ in body.outputs], ", ".join(self.text[x] for x in body.inputs)
+        return [f"[{', '.join(results)}] = {self.bind(run, 'step')}({inputs})"], results
 
     def number(self, kernel: Kernel) -> int:
         """Equal plans share one number, and one function in the module."""

@@ -19,7 +19,8 @@ from ...ops.shape import BROADCAST, CAST, WINDOWS
 ITEM = define("item", lambda results, k: results[k], source="{0}[{k}]")  # of an op with several results
 EXPECT = define("expect", lambda x, value: None)  # stops the program unless x has the traced value
 # A loop over the program `body`, whose inputs are `carries` values, a row each of `sliced` arrays, and the rest. Its
-# outputs are the new carries and the ys. The results are the last carries and the stacked ys.
+# outputs are the new carries and the ys. The results are the last carries and the stacked ys. Its `length` is a
+# number, WHILE or COUNTED.
 SCAN = define("scan", lambda *operands, run, **static: run(*operands), source="")
 
 
@@ -77,6 +78,11 @@ def prune(body: Sequence[Var], inputs: Sequence[Var], outputs: Sequence[Var]) ->
         if var in needed or var.op is EXPECT:
             needed.update((var, *var.args))
     return Program([var for var in inputs if var in needed], [var for var in body if var in needed], list(outputs))
+
+
+def has_test(program: Program) -> bool:
+    """Whether values decide the length of one of its loops, at any depth."""
+    return any(isinstance(x.static["length"], str) or has_test(x.static["body"]) for x in program.body if x.op is SCAN)
 
 
 def copy_of(var: Var) -> Var:

@@ -99,7 +99,8 @@ class Recording:
             return value if is_number or type(value) is not Traced else trace.take(value).variable
 
         for node in ancestry(self.outputs, trace.start):
-            is_own = any(map(trace.owns, (node.out, *node.values))) or any(x in inside for x in node.parents.values())
+            outs = node.out if isinstance(node.out, tuple) else [node.out]  # a loop has several
+            is_own = any(map(trace.owns, (*outs, *node.values))) or any(x in inside for x in node.parents.values())
             if is_own and node not in inside:
                 inside.add(node)
                 operands, parents = operands_of(node), node.parents

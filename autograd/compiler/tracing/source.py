@@ -17,6 +17,7 @@ from ...arrays.dispatch import FUNCTIONS
 from ...arrays.quick import total
 from ...arrays.registry import HELPERS
 from ...engine.rules import MATMUL, SUM
+from ...transforms.loops import COUNTED, WHILE
 from .program import EXPECT, ITEM, SCAN, Program, Var
 
 _LONGEST_INLINED = 60  # characters; a longer expression gets a line and a name of its own
@@ -102,23 +103,30 @@ class Writer:
             return op.facts.source(*args, **var.static)
         return str(op.facts.source).format(*args, **{key: literal(value) for key, value in var.static.items()})
 
-    def _loop(self, body: Program, carries: int, sliced: int, length: int, reverse: bool, **_: object) -> str:
-        """Define a function that runs a scan, and give its name."""
-        name, i = self.fresh("scan"), self.fresh("i")
+    def _loop(self, body: Program, carries: int, sliced: int, length: Any, reverse: bool, **_: object) -> str:
+        """Define a function that runs a loop, and give its name."""
+        name, i = self.fresh("loop" if length == WHILE else "scan"), self.fresh("i")
         inputs = [self.name(x) for x in body.inputs]
         arrays = {row: self.fresh(f"all_{row}") for row in inputs[carries : carries + sliced]}
         stacks = [(self.fresh("ys"), y) for y in body.outputs[carries:]]
         step = [f"{row} = {array}[{i}]" for row, array in arrays.items()]
-        step += self.lines(body.body, body.outputs).values()
-        step += [f"{stack}[{i}] = {self.operand(y)}" for stack, y in stacks]
-        step += [f"[{', '.join(inputs[:carries])}] = [{', '.join(map(self.operand, body.outputs[:carries]))}]"]
+        statements, results = self.step(body, name)
+        step += [*statements, *(f"{stack}[{i}] = {y}" for (stack, _), y in zip(stacks, results[carries:], strict=True))]
+        step += [f"[{', '.join(inputs[:carries])}] = [{', '.join(results[:carries])}]"]
         lines = [f"def {name}({', '.join(arrays.get(x, x) for x in inputs)}):"]
-        lines += [f"{stack} = np.empty({(length, *y.shape)}, {literal(y.dtype)})" for stack, y in stacks]
-        lines += [f"for {i} in {f'reversed(range({length}))' if reverse else f'range({length})'}:"]
+        count = inputs[0] if length == COUNTED else length
+        for stack, y in stacks:
+            lines += [f"{stack} = np.empty(({count},{''.join(f' {n},' for n in y.shape)}), {literal(y.dtype)})"]
+        steps = f"reversed(range({count}))" if reverse else f"range({count})"
+        lines += [f"while {inputs[0]}:" if length == WHILE else f"for {i} in {steps}:"]
         lines += [f"    {line}" for line in step]
         lines += [f"return [{', '.join([*inputs[:carries], *(stack for stack, _ in stacks)])}]"]
         self.definitions.append("\n    ".join(lines))
         return name
+
+    def step(self, body: Program, name: str) -> tuple[list[str], list[str]]:
+        """The statements of a loop's body, and its results."""
+        return [*self.lines(body.body, body.outputs).values()], [*map(self.operand, body.outputs)]
 
     def check(self, var: Var) -> str:
         x, value = self.operand(var.args[0]), var.static["value"]

@@ -93,7 +93,7 @@ class Trace(Tracer):
         """Any value as a stand-in of this trace."""
         if type(value) is Traced:
             if value.settled().node.owner is not self:
-                self.refuse("a value from inside vmap or scan was kept and used outside", "Return it instead")
+                self.refuse("a value from inside vmap, a loop or cond was kept and used outside", "Return it instead")
             return value
         if type(value) not in NUMBERS:
             value = snapshot(value)[...] if type(value) is np.ndarray and not value.ndim else snapshot(value)

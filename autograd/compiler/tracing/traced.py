@@ -23,7 +23,8 @@ from .program import Var
 if TYPE_CHECKING:
     from .trace import Trace
 
-_VALUE_CURE = "Return the Tensor and read it outside; in place of a branch, use np.where"
+_VALUE_CURE = "Return the Tensor and read it outside"
+_BRANCH_CURE = "Write it with autograd.cond, autograd.while_loop or np.where"
 
 
 class Symbol:
@@ -123,7 +124,7 @@ class Traced(Operand):
         return repr(self._concrete("a string")) if tracing() else f"Traced({self.example!r})"
 
     def _concrete(self, what: str) -> Value:
-        return self._leave(f"{what} needs a value that varies", _VALUE_CURE)
+        return self._leave(f"{what} needs a value that varies", _BRANCH_CURE if "branch" in what else _VALUE_CURE)
 
     def _leave(self, what: str, cure: str | None = None) -> Value:
         if (
