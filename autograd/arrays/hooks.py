@@ -86,6 +86,9 @@ class Tracer(Hook):
     def refuse(self, what: str, cure: str) -> NoReturn:
         raise NotImplementedError
 
+    def swept(self, nodes: Sequence[Node]) -> None:
+        """`backward` has set the gradients of these Nodes, which are in their order."""
+
     def writable(self, array: Value) -> Value:
         """A stand-in with these fixed values, into which values that vary can be written."""
         raise NotImplementedError

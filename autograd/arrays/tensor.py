@@ -100,6 +100,8 @@ class Tensor(Operand, engine.Tensor):
             check_real(root.out)
         else:
             super().backward()
+        if mode.hook and (trace := mode.hook.tracer()):
+            trace.swept(ancestry([root]))
 
     def detach(self) -> Tensor:
         """The same values, with no graph."""

@@ -12,6 +12,7 @@ from ..arrays.hooks import tracing, transforming
 from ..arrays.inputs import as_operand, holds_operands
 from ..arrays.operand import Operand
 from ..arrays.tensor import Tensor, wrap
+from ..arrays.ties import selects
 from ..arrays.views import base_of
 from ..engine.primitive import node_of
 from ..transforms.tree import tree_map
@@ -73,6 +74,7 @@ def _writable(given: Sequence[Any], result: Any) -> Any:
     if isinstance(result, Tensor):
         if not transforming() or node_of(result).needs_grad or _is_float_array(node_of(result).out):
             return result
+        selects(result.node)  # a plain array cannot tell of its comparisons later
         return node_of(result).out.copy("K")
     if not _is_float_array(result):
         return result

@@ -282,3 +282,21 @@ def test_they_nest_with_checkpoint(maybe_jit):
 
     slope = maybe_jit(grad(lambda x: cond(x > 1, f, np.negative, x)))
     assert [slope(np.array(x)) for x in (2.0, 0.5, 4.0)] == [32, -1, 8]
+
+
+@pytest.mark.parametrize("inside_a_scan", [False, True])
+def test_a_parameter_of_an_untaken_branch_gets_no_gradient_silently(inside_a_scan):
+    w, shared = Tensor(2.0, requires_grad=True), Tensor(0.0, requires_grad=True)
+
+    def branch(x):
+        return cond(x > 0, lambda: (w * 3) * x + shared, lambda: shared * x)
+
+    @jit
+    def step(x):
+        w.grad = None
+        (scan(lambda c, _: (c + branch(x), None), 0.0, length=1)[0] if inside_a_scan else branch(x)).backward()
+
+    step(np.float64(5))
+    with pytest.raises(TraceError, match="untaken"):
+        step(np.float64(-1))
+    assert (w.grad, shared.grad) == (15, 1)

@@ -28,8 +28,8 @@ def entry(args, kwargs, recording, first=False):
         if not ({guards} and (first or {state_guards})):
             return MISS
         [{outputs}] = program({inputs})
-    except Exception:
-        if first:
+    except Exception as error:
+        if first or isinstance(error, TimeoutError):  # from an alarm, and no fault of the program
             raise
         return MISS
     {writes}

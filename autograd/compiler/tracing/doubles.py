@@ -1,7 +1,9 @@
 """The outermost trace works on doubles of the Tensors from outside, so tracing changes nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
 
 from ...arrays.history import LOST
 from ...arrays.hooks import H, tracing, using
@@ -113,6 +115,19 @@ class OuterTrace(Trace):
             if type(first) is Traced and array.variable is first.variable:
                 double = next(double for double in self.doubles.values() if double.first is node)
                 double.loans.setdefault(attribute, (array, array.variable))
+
+    def swept(self, nodes: Sequence[Node]) -> None:
+        """Eagerly, a leaf that only an untaken branch uses gets no gradient, and optimisers pass it over."""
+        used: dict[Node, Any] = {nodes[-1]: True}
+        for node in reversed(nodes):
+            is_used, loop = used[node], node.static.get("scan")
+            for k, parent in node.parents.items():
+                here = is_used & loop.surely_uses(k, node.values) if loop else is_used
+                used[parent] = True if here is True else here | used.get(parent, False)
+            is_in_doubt = is_used is not True and node.op is None and node.grad is not None
+            if is_in_doubt and not self.expect(is_used | np.any(node.grad != 0)):
+                cure = "Add 0 * p.sum() to the loss, so that it has one either way"
+                self.refuse("a parameter that only an untaken branch or step uses would get a gradient", cure)
 
     def _same_view(self, tensor: Tensor, view: View) -> Tensor:
         if id(tensor) not in self.views:

@@ -84,6 +84,12 @@ class _Scan:
         tracked = [k for k, is_tracked in enumerate(recording.is_tracked) if is_tracked]
         return [*tracked, *range(count, count + len(recording.outside))]
 
+    def surely_uses(self, k: int, operands: Sequence[Value]) -> Any:
+        """Whether the eager loop would have used this operand, as far as can be told from outside."""
+        if k < self.carries:
+            return True
+        return not has_test(self.recording.program()) and (self.length not in (WHILE, ONCE) or operands[0])
+
     def results(self, several: Any) -> list[Any]:
         """Each result on its own, as a Tensor if the body made it one."""
         parts = []
