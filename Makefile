@@ -24,7 +24,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# SUITES is any of: main transforms startup neighbours width families
+# SUITES is any of: main transforms startup neighbours width families gradbench networks
 bench: .venv/examples .venv-peers/ready
 	$(BIN)/python -m compileall -q autograd nn
 	$(BIN)/python benchmarks/run.py $(SUITES)

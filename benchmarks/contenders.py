@@ -9,6 +9,8 @@ from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
+from gradbench import Objective
+from networks import Network, deltagrad_layers, jax_layers, pytorch_layers, to_pytorch
 from transforms import Transformed
 from workloads import Gradient, LeNet, Scalars, Training
 
@@ -74,7 +76,13 @@ def deltagrad(work, backend=None):
 
     compiled = partial(autograd.jit, backend=backend) if backend else lambda f: f
     if isinstance(work, Transformed):
-        return transformed(work, namespace(autograd, xp=np), compiled) if backend or work.eager else None
+        lib = namespace(autograd, xp=np, logsumexp=nn.logsumexp, sigmoid=nn.sigmoid)
+        lib.grad_and_hvp = lambda f, x, v: autograd.jvp(autograd.grad(f), (x,), (v,))
+        lib.through_loops = autograd.value_and_grad
+        return transformed(work, lib, compiled) if backend or work.eager else None
+    if isinstance(work, Network):
+        model = work.build(deltagrad_layers(parameters := []), work.side, work.width)
+        return deltagrad_step(model, nn.AdamW(parameters, work.lr, weight_decay=work.decay), compiled, *work.data())
     if isinstance(work, LeNet):
         return deltagrad_lenet(work, compiled)
     if isinstance(work, Scalars):
@@ -153,6 +161,43 @@ def pytorch_lenet(work, compile_):
     return pytorch_step(model, torch.optim.SGD(model.parameters(), work.lr), compile_, x, torch.from_numpy(y))
 
 
+def pytorch_objective(work):
+    """Python's own loops, and `torch.autograd`. Grad mode is on only inside a derivative, which shows a nested one."""
+    import torch
+
+    def value_and_grad(f):
+        def both(x, *rest):
+            nested, several = torch.is_grad_enabled(), isinstance(x, list)
+            with torch.enable_grad():
+                xs = [p if p.requires_grad else p.detach().requires_grad_() for p in (x if several else [x])]
+                value = f(xs if several else xs[0], *rest)
+                grads = torch.autograd.grad(value, xs, create_graph=nested)
+            return value if nested else value.detach(), list(grads) if several else grads[0]
+
+        return both
+
+    def grad(f):
+        return lambda *args: value_and_grad(f)(*args)[1]
+
+    def scan(f, carry, xs, length=None):
+        ys = []
+        for x in range(length) if xs is None else xs:
+            carry, y = f(carry, x)
+            ys.append(y)
+        return carry, None if ys[0] is None else torch.stack(ys)
+
+    def while_loop(test, body, carry):
+        while test(carry):
+            carry = body(carry)
+        return carry
+
+    lib = namespace(torch.func, xp=torch, jacobian=torch.func.jacfwd, logsumexp=torch.logsumexp, sigmoid=torch.sigmoid)
+    lib.grad, lib.value_and_grad, lib.through_loops = grad, value_and_grad, value_and_grad
+    lib.grad_and_hvp = lambda f, x, v: torch.autograd.functional.vjp(grad(f), x, v)
+    lib.scan, lib.while_loop, lib.cond = scan, while_loop, lambda test, yes, no: yes() if test else no()
+    return transformed(work, lib, torch.no_grad(), torch.from_numpy)
+
+
 def pytorch(work, threads=None, compiled=False):
     import torch
     from torch import nn
@@ -160,6 +205,12 @@ def pytorch(work, threads=None, compiled=False):
     if threads:
         torch.set_num_threads(threads)
     compile_ = torch.compile if compiled else lambda f: f
+    if isinstance(work, Objective):
+        return pytorch_objective(work) if work.eager else None
+    if isinstance(work, Network):
+        model = work.build(pytorch_layers(parameters := []), work.side, work.width)
+        opt = torch.optim.AdamW(parameters, work.lr, weight_decay=work.decay, fused=True)
+        return pytorch_step(model, opt, compile_, *map(to_pytorch, work.data()))
     if isinstance(work, Transformed):
         lib = namespace(torch.func, xp=torch, jacobian=torch.func.jacfwd)
         return transformed(work, lib, compile_, torch.from_numpy) if work.eager else None
@@ -256,6 +307,39 @@ def jax_lenet(work):
     return jax_step(update, params, x, y)
 
 
+def jax_adam(grads, t, means, squares):
+    """The directions of the step, and the next moments."""
+    import jax.numpy as jnp
+
+    means = [0.9 * m + 0.1 * g for m, g in zip(means, grads, strict=True)]
+    squares = [0.999 * v + 0.001 * g * g for v, g in zip(squares, grads, strict=True)]
+    steps = [m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8) for m, v in zip(means, squares, strict=True)]
+    return steps, (t + 1, means, squares)
+
+
+def jax_network(work):
+    import jax
+    import jax.numpy as jnp
+
+    def loss_of(params, x, y):
+        model = work.build(jax_layers(slots := []), work.side, work.width)
+        slots[:] = params
+        return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(model(x)), y[:, None], 1))
+
+    @partial(jax.jit, donate_argnums=0)
+    def update(state, x, y):
+        params, moments = state
+        loss, grads = jax.value_and_grad(loss_of)(params, x, y)
+        steps, moments = jax_adam(grads, *moments)
+        return ([p - work.lr * (s + work.decay * p) for p, s in zip(params, steps, strict=True)], moments), loss
+
+    x, y = work.data()
+    work.build(jax_layers(params := []), work.side, work.width)
+    moments = (jnp.ones((), "float32"), *([jnp.zeros_like(p) for p in params] for _ in "mv"))
+    x = x.transpose(0, 2, 3, 1) if x.ndim == 4 else x
+    return jax_step(update, (params, moments), jnp.asarray(x), jnp.asarray(y))
+
+
 def jax_jit(work):
     import jax
     import jax.numpy as jnp
@@ -263,7 +347,16 @@ def jax_jit(work):
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if isinstance(work, Transformed):
-        return transformed(work, namespace(jax, xp=jnp, jacobian=jax.jacfwd, scan=jax.lax.scan), jax.jit, jnp.asarray)
+
+        def through_loops(f):  # JAX has no reverse mode for a while_loop
+            return lambda x: jax.jacfwd(lambda x: (f(x),) * 2, has_aux=True)(x)[::-1]
+
+        lib = namespace(jax, xp=jnp, jacobian=jax.jacfwd, logsumexp=jax.nn.logsumexp, sigmoid=jax.nn.sigmoid)
+        lib.scan, lib.while_loop, lib.cond = jax.lax.scan, jax.lax.while_loop, jax.lax.cond
+        lib.grad_and_hvp, lib.through_loops = lambda f, x, v: jax.jvp(jax.grad(f), (x,), (v,)), through_loops
+        return transformed(work, lib, jax.jit, jnp.asarray)
+    if isinstance(work, Network):
+        return jax_network(work)
     if isinstance(work, LeNet):
         return jax_lenet(work)
     if not isinstance(work, Training):
@@ -317,13 +410,7 @@ def jax_jit(work):
         key, draw = jax.random.split(key) if work.dropout else (None, None)
         loss, grads = jax.value_and_grad(loss_of)(params, x, y, draw)
         if work.adam:
-            t, means, squares = moments
-            means = [0.9 * m + 0.1 * g for m, g in zip(means, grads, strict=True)]
-            squares = [0.999 * v + 0.001 * g * g for v, g in zip(squares, grads, strict=True)]
-            grads = [
-                m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8) for m, v in zip(means, squares, strict=True)
-            ]
-            moments = (t + 1, means, squares)
+            grads, moments = jax_adam(grads, *moments)
         return ([p - work.lr * g for p, g in zip(params, grads, strict=True)], moments, key), loss
 
     moments = (jnp.ones((), work.dtype), *([jnp.zeros_like(p) for p in params] for _ in "mv")) if work.adam else None

@@ -9,10 +9,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from statistics import mean, median
+from statistics import geometric_mean, mean, median
 
 from workloads import ALL, SUITES
 
@@ -25,6 +25,8 @@ LINEUPS = {
     "width": ["eager", "jit", "jit, numpy", "PyTorch", "PyTorch, 1 thread", "micrograd", "jax.jit"],
     "families": ["eager", "PyTorch", "PyTorch, 1 thread", "HIPS autograd"],
     "transforms": ["eager", "jit", "PyTorch", "PyTorch, 1 thread", "jax.jit"],
+    "gradbench": ["eager", "jit", "PyTorch, 1 thread", "jax.jit"],
+    "networks": ["eager", "jit", "PyTorch", "PyTorch, 1 thread", "jax.jit"],
 }
 FIRST_CALLS = ["tiny", "digits", "mnist", "scalar", "rosenbrock", "attention", "digits, Adam", "LeNet, batch 32"]
 FIRST_CALLS += ["scan, 2,000 RK4 steps", "scan, 23,000 RK4 steps", "Hessian, 100 weights"]
@@ -71,6 +73,17 @@ def row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+@contextmanager
+def one_core():
+    """Workers that start inside inherit one core, and size their pools of threads by it. It needs Linux."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def run_suite(suite, options):
     lineup = [contender for contender in LINEUPS[suite] if contender not in options.skip]
     results = {}
@@ -78,12 +91,18 @@ def run_suite(suite, options):
     row("workload", *lineup, "eager ×", "jit ×")
     row(*["---"] * (len(lineup) + 3))
     with ExitStack() as stack:
+        if suite == "gradbench":
+            stack.enter_context(one_core())
         workers = {contender: stack.enter_context(Worker(contender, options.peers)) for contender in lineup}
         for name in SUITES[suite]:
             if not options.only or any(part in name for part in options.only):
                 times = results[name] = measure(workers, name, options.rounds, options.seconds)
                 ratios = speedup(times, "eager", EAGER_PEERS), speedup(times, "jit", COMPILED_PEERS)
                 row(name, *(show(times.get(contender)) for contender in lineup), *map(show, ratios))
+    print()
+    for ours, peers in (("eager", EAGER_PEERS), ("jit", COMPILED_PEERS)):
+        if ratios := [ratio for times in results.values() if (ratio := speedup(times, ours, peers))]:
+            print(f"- {ours} ×, the geometric mean of {len(ratios)} rows: {show(geometric_mean(ratios))}")
     return results
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from gradbench import GRADBENCH
+from networks import NETWORKS
 from transforms import TRANSFORMS
 
 
@@ -198,4 +200,5 @@ _FAMILIES = {  # each a function of one square matrix
 FAMILIES = {f"{name}, {n}×{n}": Gradient(f, ((n, n),)) for name, f in _FAMILIES.items() for n in (3, 1000)}
 
 SUITES = {"main": MAIN, "width": WIDTH, "families": FAMILIES, "transforms": TRANSFORMS}
-ALL = MAIN | WIDTH | FAMILIES | TRANSFORMS
+SUITES |= {"gradbench": GRADBENCH, "networks": NETWORKS}
+ALL = MAIN | WIDTH | FAMILIES | TRANSFORMS | GRADBENCH | NETWORKS
