@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-guards lint bench
+.PHONY: demo test test-guards test-newest test-lifelines test-platforms lint bench
 
 demo: .venv/examples
 	$(BIN)/python examples/demo.py
@@ -17,6 +17,30 @@ test-guards: .venv/dev
 		$$venv/bin/python -m pip install -q -e ".[test]"; \
 		$$venv/bin/python -m pytest -q tests/compiler/test_guards*.py tests/compiler/test_jit.py -k "not native"; \
 	done
+
+# The whole suite on the newest Python, NumPy and SciPy. Without micromamba, it is the newest Python that is installed.
+test-newest: .venv/dev
+	rm -rf .venv-newest
+	if command -v micromamba; then micromamba create -q -y -p ./.venv-newest -c conda-forge python pip; \
+	else $$($(BIN)/python .ci/pythons.py --newest) -m venv .venv-newest; fi
+	.venv-newest/bin/python -m pip install -q -e ".[examples,test]" nbclient ipykernel pytest-xdist
+	.venv-newest/bin/python -m pytest -q -n auto
+
+# lifelines brings HIPS autograd. With deltagrad installed over that, its fits must stay the same.
+test-lifelines:
+	$(PYTHON) -m venv --clear .venv-lifelines
+	.venv-lifelines/bin/python -m pip install -q lifelines pytest hypothesis
+	.venv-lifelines/bin/python .ci/lifelines_fits.py save .venv-lifelines/fits.npz
+	rm -rf build
+	.venv-lifelines/bin/python -m pip install -q ".[fast]"
+	.venv-lifelines/bin/python .ci/lifelines_fits.py compare .venv-lifelines/fits.npz
+	.venv-lifelines/bin/pytest -q tests/namespaces/test_hips.py
+
+# .ci/emulate says what each platform needs. Pyodide has no llvmlite, threads or processes.
+test-platforms:
+	.ci/emulate arm64 -q tests/engine tests/compiler/test_native*.py
+	.ci/emulate windows -q tests/engine tests/compiler/test_native*.py
+	.ci/emulate pyodide -q tests/engine tests/compiler/test_jit.py -k "not (native or threads or process)"
 
 lint: .venv/dev
 	$(BIN)/ruff check .

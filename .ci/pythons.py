@@ -1,4 +1,7 @@
-"""Print the oldest and the newest supported Python on this machine, unless it is the version that runs this."""
+"""Print the oldest and the newest supported Python on this machine, unless it is the version that runs this.
+
+With --newest, print the newest alone, whichever that is.
+"""
 
 import os
 import subprocess
@@ -20,5 +23,6 @@ for folder in [*map(Path, os.get_exec_path()), *sorted(pyenv.glob("versions/*/bi
         probe = subprocess.run([python, "-c", PROBE], capture_output=True, text=True)
         if probe.returncode == 0 and (version := tuple(map(int, probe.stdout.split()))) >= OLDEST:
             found.setdefault(version, str(python))
-for version in sorted({min(found), max(found)} - {sys.version_info[:2]}):
+others = sorted({min(found), max(found)} - {sys.version_info[:2]})
+for version in [max(found)] if "--newest" in sys.argv else others:
     print(found[version])

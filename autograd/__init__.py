@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 
+from . import hips
 from . import ops as ops
 from .arrays.hooks import TraceError, no_grad
 from .arrays.tensor import Tensor
@@ -23,6 +24,7 @@ _MOVED = {"tensor": "arrays.tensor", "jit": "compiler.jit", "core.tensor": "arra
 _MOVED |= {"core.primitive": "arrays.released", "core.registry": "arrays.registry", "core.arrays": "arrays.inputs"}
 _MOVED |= {"core.broadcasting": "arrays.quick"}
 sys.modules |= {f"{__name__}.{old}": import_module(f"{__name__}.{new}") for old, new in _MOVED.items()}
+globals().update(__getattr__=hips.find)  # out of type checkers' sight, or they would accept any name
 
 __all__ = [
     "GradcheckError",

@@ -25,6 +25,7 @@ from .engine.broadcasting import Value
 from .engine.graph import sweep
 from .engine.modes import current
 from .engine.primitive import node_of
+from .hips.derivatives import defjvp, defvjp, primitive, vspace
 from .inspection.marks import call_layer
 from .ops.choices import RELU as RELU
 from .ops.elementwise import SIGMOID as SIGMOID
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
 __all__ += ["Value", "gradient", "gradients", "is_leaf", "leaves_of", "picture", "remember", "stored", "total", "value"]
-__all__ += ["call_layer", "update"]
+__all__ += ["call_layer", "defjvp", "defvjp", "primitive", "update", "vspace"]
 
 S = TypeVar("S")
 Rule = Callable[[Value, Value, float, S], Value]

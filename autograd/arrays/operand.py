@@ -4,6 +4,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from importlib import import_module
 from operator import add, and_, floordiv, lshift, matmul, mod, mul, or_, rshift, sub, truediv, xor
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeVar
 
@@ -144,12 +145,12 @@ class Operand(Foreign):
             out, where = kwargs.pop("out"), kwargs.pop("where", True)
             with nullcontext() if where is True else np.errstate(all="ignore"):
                 return deliver(ufunc(*args, **kwargs), out, where)
-        if kwargs:
+        if kwargs and ufunc is not np.vecdot:
             return unsupported(ufunc, args, kwargs, f"does not take {', '.join(kwargs)}= on Tensors")
         if type(args[0]) is complex:
             args = (typed(args[0], args[-1]), *args[1:])
         ours = FUNCTIONS.get(ufunc)
-        result = ours(*args) if ours else dispatch(ufunc, args, kwargs)
+        result = ours(*args) if ours and not kwargs else dispatch(ufunc, args, kwargs)
         return labels.carry(ufunc, result, *args) if labels.HELD or len(args) > 1 else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -157,6 +158,10 @@ class Operand(Foreign):
             return labels.called(function, self, args[1:], kwargs, is_method=False)
         return dispatch(function, args, kwargs)
 
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return import_module("autograd.array_api").namespace_for(sys._getframe(1))
+
+    device = "cpu"
     __floordiv__, __rfloordiv__ = operators(np.floor_divide)
     __mod__, __rmod__ = operators(np.remainder)
     __and__, __rand__ = operators(np.bitwise_and)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import os
 import re
 import sys
 import sysconfig
@@ -29,6 +30,10 @@ _IN_OUR_SCIPY = (  # which lies above this layer, and may not be loaded
     r"|optimize.(brentq|bisect|newton|fsolve|root)"
     r"|stats.((log)?norm|t|(half)?cauchy|laplace|logistic|uniform|expon|gamma|chi2|beta|weibull_min|bernoulli|n?binom"
     r"|poisson).(log)?(pdf|pmf|cdf|sf)"
+)
+_BY_ARRAY_API = (
+    r".*scipy.(stats.(skew|kurtosis|[ghpt]mean|trim_mean|t(var|std)|g?zscore|sem|variation|iqr|entropy|circ\w+|moment"
+    r"|quantile|pearsonr|ttest_\w+)|integrate.(trapezoid|cumulative_\w+|romb)|spatial.(Rotation|RigidTransform).*)"
 )
 _CURES_BY_NAME = {
     rf"scipy.({_IN_OUR_SCIPY})": "Import it from autograd.scipy",
@@ -97,6 +102,8 @@ def _users_call() -> str | None:
 def refusal(what: str, cure: str | None, inside: bool) -> LostGradient:
     """With no `cure`, a Tensor is being converted, and the call says why. `inside` is whether grad is running."""
     name, for_library = scipy_caller(), cure_for_library(walk_stack(None))
+    if re.fullmatch(_BY_ARRAY_API, name or "") and "SCIPY_ARRAY_API" not in os.environ:
+        for_library = "Set SCIPY_ARRAY_API=1 before SciPy is imported"
     if name or for_library:
         cure = for_library or next(cure for names, cure in _CURES_BY_NAME.items() if re.fullmatch(names, name or ""))
         return LostGradient(f"{name or 'SciPy'} would lose the gradient of a Tensor. {cure}.")

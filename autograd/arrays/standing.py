@@ -12,7 +12,7 @@ from .views import layout_of
 
 _PYTORCHS = {"clone": "t.copy()", "float": "t.astype(np.float32)", "numel": "t.size", "permute": "t.transpose(...)"}
 _PYTORCHS |= {"to": "t.astype(dtype), as there are no devices", "unsqueeze": "np.expand_dims(t, axis)"}
-_ONLY_ASK = {"is_integer", "device"}
+_ONLY_ASK = {"is_integer"}
 
 
 def is_parameter(tensor: Any) -> bool:

@@ -22,10 +22,6 @@ def array(object: Any, dtype: DTypeLike | None = None, *, copy: Any = True, orde
     return x if x.ndim >= ndmin else x[(None,) * (ndmin - x.ndim)]
 
 
-def _asarray(a: Any, dtype: DTypeLike | None = None, order: Any = None, *, copy: bool | None = None) -> Value:
-    return array(a, dtype, copy=copy, order=order)
-
-
 def _full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, order: Any = "C") -> Value:
     return array(np.broadcast_to(as_operand(fill_value), shape), dtype, order=order)
 
@@ -37,14 +33,14 @@ def _shuffle(x: Any) -> None:
 
 CONVERSIONS: dict[Any, Callable[..., Any]] = {
     np.array: array,
-    np.asarray: _asarray,
-    np.asanyarray: _asarray,
+    np.asarray: lambda a, dtype=None, order=None, *, copy=None: array(a, dtype, copy=copy, order=order),
     np.ascontiguousarray: lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1),
     np.asfortranarray: lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1),
     np.full: _full,
     np.isscalar: lambda element: np.isscalar(layout_of(element)),
     np.random.shuffle: _shuffle,
 }
+CONVERSIONS[np.asanyarray] = CONVERSIONS[np.asarray]
 
 
 def joined(joiner: Any, items: Sequence[Any]) -> Value:

@@ -12,6 +12,7 @@ from ..arrays.registry import define, implements
 from ..engine.broadcasting import Value
 from .common import cast, only, promoted
 from .index import take
+from .linalg import holds
 
 
 @implements(np.linspace)
@@ -36,6 +37,8 @@ def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: 
 @implements(np.geomspace)
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Value:
     start, stop = promoted(start, stop, at_least=np.float64(1))
+    if not holds(np.all((start != 0) & (stop != 0))):
+        raise ValueError("a geometric sequence cannot include 0")
     ratio = stop / start
     return start * ratio ** np.linspace(0, 1, num, endpoint).reshape(-1, *[1] * ratio.ndim)
 
@@ -43,6 +46,8 @@ def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Va
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Value:
     x, xp, fp = (promoted(array, at_least=np.float64(1))[0] for array in (x, xp, fp))
+    if "c" in (x.dtype.kind, xp.dtype.kind):
+        raise TypeError("np.interp needs real x and xp")
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"np.interp needs xp and fp of one length, and their shapes are {xp.shape} and {fp.shape}")
     k = np.clip(np.searchsorted(xp, x, "right") - 1, 0, max(len(xp) - 2, 0))
@@ -114,22 +119,18 @@ def _last(x: Any, axis: int) -> Value:
     return x if x.ndim and axis in (-1, x.ndim - 1) else np.moveaxis(x, axis, -1)
 
 
-def _convolution_share(g: Value, x: Value, other: Value, mode: str) -> Value:
+def _share(g: Value, x: Value, other: Value, mode: str) -> Value:
     return CONVOLVE(g, other[::-1], mode="full" if mode == "valid" and len(x) > len(other) else "valid")
-
-
-def _convolution_reach(live: Value, a: Value, v: Value, mode: str) -> list[Value]:
-    return [_convolution_share(live, x, np.ones(len(other), bool), mode) for x, other in ((a, v), (v, a))]
 
 
 CONVOLVE = define(
     "convolve",
     np.convolve,
-    lambda g, out, a, v, mode: _convolution_share(g, a, v, mode),
-    lambda g, out, a, v, mode: _convolution_share(g, v, a, mode),
+    lambda g, out, a, v, mode: _share(g, a, v, mode),
+    lambda g, out, a, v, mode: _share(g, v, a, mode),
     source="np.convolve({0}, {1}, {mode})",
     kind="product",
-    reach=_convolution_reach,
+    reach=lambda live, a, v, mode: [_share(live, x, np.ones(len(y), bool), mode) for x, y in ((a, v), (v, a))],
 )
 
 
@@ -152,6 +153,16 @@ def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
 def polyval(p: Any, x: Any) -> Value:
     x = as_operand(x)
     return reduce(lambda y, coefficient: y * x + coefficient, as_operand(p), np.zeros(x.shape, x.dtype))
+
+
+implements(np.polyder)(lambda p, m=1: np.polyder(np.ones(len(p), int), m) * p[:-m] if m else p)
+
+
+@implements(np.polymul)
+def polymul(a1: Any, a2: Any) -> Value:
+    if not all(holds(np.ravel(as_operand(a))[0] != 0) for a in (a1, a2)):
+        raise ValueError("np.polymul would drop a leading coefficient of 0, and its gradient. Use np.convolve")
+    return convolve(a1, a2)
 
 
 @implements(np.vander)

@@ -11,7 +11,7 @@ from ..arrays.inputs import as_operand
 from ..arrays.registry import define, helper, implements
 from ..engine.broadcasting import Value
 from ..engine.primitive import Primitive
-from .common import cast, one_axis
+from .common import cast, one_axis, only
 from .joining import concatenate
 from .reduce import can_divide, shifted
 
@@ -66,10 +66,19 @@ def _scan(op: Primitive, a: Value, axis: int | None, dtype: Any) -> Value:
     return cast(op(a, axis=axis), dtype)
 
 
+def _cumulative(op: Any, x: Value, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Value:
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"an array of shape {x.shape} needs an axis to run along")
+    return _scan(op, np.insert(x, 0, op is CUMPROD, axis) if include_initial else x, axis, dtype)
+
+
 implements(np.cumsum)(lambda a, axis=None, dtype=None: _scan(CUMSUM, a, axis, dtype))
 implements(np.cumprod)(lambda a, axis=None, dtype=None: _scan(CUMPROD, a, axis, dtype))
 implements(np.add.accumulate)(lambda array, axis=0, dtype=None: _scan(CUMSUM, array, axis, dtype))
 implements(np.multiply.accumulate)(lambda array, axis=0, dtype=None: _scan(CUMPROD, array, axis, dtype))
+if hasattr(np, "cumulative_sum"):  # from NumPy 2.1
+    implements(np.cumulative_sum)(partial(_cumulative, CUMSUM))
+    implements(np.cumulative_prod)(partial(_cumulative, CUMPROD))
 
 
 def _accumulate(ufunc: np.ufunc, array: Value, axis: int = 0) -> Value:
@@ -98,3 +107,22 @@ def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value | None = None, app
         later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
         a = later != earlier if a.dtype == bool else later - earlier
     return a
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Value, to_end: Any = None, to_begin: Any = None) -> Value:
+    a = as_operand(ary).ravel()
+    result = concatenate([x for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None], None)
+    if not np.can_cast(result.dtype, a.dtype, "same_kind"):
+        raise TypeError(f"to_begin and to_end must fit the dtype {a.dtype}")
+    return cast(result, a.dtype)
+
+
+@implements(np.unwrap)
+def unwrap(p: Value, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Value:
+    only("unwrap", "dtype", p.dtype.name, "float64", "float32")
+    steps, half = diff(p, axis=axis), period / 2
+    wrapped = (steps + half) % period - half
+    jumps = np.where((wrapped == -half) & (steps > 0), half, wrapped) - steps
+    jumps = np.where(abs(steps) < (half if discont is None else discont), 0, jumps)
+    return p + np.insert(jumps, 0, 0, axis).cumsum(axis)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -57,21 +58,20 @@ implements(np.column_stack)(lambda tup: concatenate([x if np.ndim(x) > 1 else np
 implements(np.append)(lambda arr, values, axis=None: concatenate([arr, values], axis))
 
 
-def _split(function: Any, ary: Value, sections: Any, axis: int) -> list[Value]:
-    axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(sections) == 0:
-        pieces = function(hollow((ary.shape[axis],)), operator.index(sections))
-        sections = list(accumulate(map(len, pieces)))[:-1]
-    return [ary[along(axis, slice(start, stop))] for start, stop in pairwise([0, *sections, None])]
+def _split(function: Any, ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
+    axis, cuts = normalize_axis_index(axis, ary.ndim), indices_or_sections
+    if np.ndim(cuts) == 0:
+        cuts = list(accumulate(map(len, function(hollow((ary.shape[axis],)), operator.index(cuts)))))[:-1]
+    return [ary[along(axis, slice(start, stop))] for start, stop in pairwise([0, *cuts, None])]
 
 
-implements(np.split)(lambda ary, indices_or_sections, axis=0: _split(np.split, ary, indices_or_sections, axis))
-implements(np.array_split)(
-    lambda ary, indices_or_sections, axis=0: _split(np.array_split, ary, indices_or_sections, axis)
-)
+implements(np.split)(partial(_split, np.split))
+implements(np.array_split)(partial(_split, np.array_split))
 implements(np.vsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, -ary.ndim))
 implements(np.hsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, int(ary.ndim > 1)))
 implements(np.dsplit)(lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2))
+if hasattr(np, "unstack"):  # from NumPy 2.1
+    implements(np.unstack)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
 @implements(np.repeat)

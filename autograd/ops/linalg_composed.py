@@ -33,6 +33,8 @@ def lstsq(a: Value, b: Value, rcond: float | None = None) -> tuple[Value, Value,
 
 @implements(np.polyfit)
 def polyfit(x: Value, y: Value, deg: int, rcond: float | None = None, *, w: Value | None = None) -> Value:
+    if deg < 0:
+        raise ValueError(f"the degree of np.polyfit cannot be negative, and is {deg}")
     x, y, w = as_operand(x) + 0.0, as_operand(y) + 0.0, np.ones(len(x), bool) if w is None else as_operand(w)
     powers = np.vander(x, deg + 1) * w[:, None]
     sizes = np.linalg.norm(powers, axis=0)
@@ -46,8 +48,7 @@ def cond(x: Value, p: Any = None) -> Any:
         return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
     s = np.linalg.svdvals(x)
     with np.errstate(all="ignore"):
-        ratio = np.where(s[..., 0] == 0, np.inf, s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1])
-    return ratio[()]
+        return np.where(s[..., 0] == 0, np.inf, s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1])[()]
 
 
 @implements(np.linalg.matrix_rank)
@@ -83,17 +84,13 @@ def multi_dot(arrays: Sequence[Value]) -> Value:
     return reduce(lambda product, x: np.matmul(x, product), arrays[::-1])
 
 
-@implements(np.linalg.tensorinv)
-def tensorinv(a: Value, ind: int = 2) -> Value:
-    return np.linalg.inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(a.shape[ind:] + a.shape[:ind])
-
-
-@implements(np.linalg.tensorsolve)
-def tensorsolve(a: Value, b: Value) -> Value:
-    return np.linalg.solve(np.reshape(a, (np.size(b), -1)), np.ravel(b)).reshape(np.shape(a)[np.ndim(b) :])
-
-
-implements(np.linalg.outer)(lambda x1, x2: np.outer(x1, x2))
+implements(np.linalg.tensorinv)(
+    lambda a, ind=2: np.linalg.inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(a.shape[ind:] + a.shape[:ind])
+)
+implements(np.linalg.tensorsolve)(
+    lambda a, b: np.linalg.solve(np.reshape(a, (np.size(b), -1)), np.ravel(b)).reshape(np.shape(a)[np.ndim(b) :])
+)
+implements(np.linalg.outer)(lambda x1, x2: np.einsum("i,j", x1, x2))
 implements(np.linalg.tensordot)(lambda x1, x2, *, axes=2: np.tensordot(x1, x2, axes))
 implements(np.linalg.diagonal)(lambda x, *, offset=0: np.diagonal(x, offset, -2, -1))
 implements(np.linalg.trace)(lambda x, *, offset=0: np.trace(x, offset, -2, -1))

@@ -59,11 +59,7 @@ def dot(a: Value, b: Value) -> Value:
     return MATMUL(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
-@implements(np.inner)
-def inner(a: Value, b: Value) -> Value:
-    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else dot(a, b)
-
-
+implements(np.inner)(lambda a, b: tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else dot(a, b))
 implements(np.outer)(lambda a, b: MATMUL(np.reshape(a, (np.size(a), 1)), np.reshape(b, (1, np.size(b)))))
 implements(np.vdot)(lambda a, b: MATMUL(np.ravel(a).conj(), np.ravel(b)))
 

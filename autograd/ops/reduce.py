@@ -24,7 +24,8 @@ def _source(name: str, x: str, axis: Shape, keepdims: bool) -> str:
 
 
 def _reduction(name: str, function: np.ufunc, *rules: Any, kind: type[Primitive] = Primitive) -> Primitive:
-    return kind(name, function.reduce, rules, facts=Facts(source=partial(_source, name), reach=_reach))
+    facts = Facts(source=partial(_source, name), reach=lambda live, x, axis, **_: [kept(live, x, axis)])
+    return kind(name, function.reduce, rules, facts=facts)
 
 
 def _extreme_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool, sides: object, masked: bool) -> Any:
@@ -55,10 +56,6 @@ def _prod_rule(g: Value, out: Value, x: Value, axis: Shape, keepdims: bool) -> V
     rows = moved.reshape((*moved.shape[: last.start], math.prod(moved.shape[last.start :])))
     others = shifted(rows.cumprod(-1), 1) * shifted(rows[..., ::-1].cumprod(-1), 1)[..., ::-1]
     return kept(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axis)
-
-
-def _reach(live: Value, x: Value, axis: Shape, **_: object) -> list[Value]:
-    return [kept(live, x, axis)]
 
 
 SUM.facts = Facts(source=partial(_source, "sum"), kind="moves")
@@ -118,27 +115,28 @@ def mean(a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     return cast(_averaged(_summable(a, dtype), axes_of(a, axis), keepdims, where), dtype)
 
 
-@implements(np.var)
-def var(
-    a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, where: Any = True
-) -> Value:
-    a, axes = _summable(a, dtype), axes_of(a, axis)
-    deviations = a - _averaged(a, axes, True, where)
-    squares = (deviations * deviations.conj()).real if a.dtype.kind == "c" else np.square(deviations)
-    return _averaged(squares, axes, keepdims, where, float(ddof))
+def _variance(deviations: Value, axes: Shape, keepdims: bool, where: Any, ddof: float) -> Value:
+    squares = (deviations * deviations.conj()).real if deviations.dtype.kind == "c" else np.square(deviations)
+    return _averaged(squares, axes, keepdims, where, ddof)
 
 
-@implements(np.std)
-def std(
-    a: Value, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False, where: Any = True
-) -> Value:
-    a, axes = _summable(a, dtype), axes_of(a, axis)
-    deviations, keepdims = a - _averaged(a, axes, True, where), bool(keepdims)
+def _deviation(deviations: Value, axes: Shape, keepdims: bool, where: Any, ddof: float) -> Value:
     if where is True:
-        count = max(math.prod([a.shape[k] for k in axes]) - float(ddof), 0)
+        count = max(math.prod([deviations.shape[k] for k in axes]) - ddof, 0)
         return LENGTH(deviations, axis=axes, keepdims=keepdims, count=count)
     length = LENGTH(np.where(where, deviations, 0), axis=axes, keepdims=keepdims, count=1)
-    return length / np.sqrt(_counts(a, axes, keepdims, where, ddof))
+    return length / np.sqrt(_counts(deviations, axes, keepdims, where, ddof))
+
+
+def _spread(measure, a, axis=None, dtype=None, *, ddof=0, keepdims=False, where=True, correction=0):  # type: ignore[no-untyped-def]
+    if ddof and correction:
+        raise ValueError("ddof and correction are two names for one thing; pass only one")
+    a, axes = _summable(a, dtype), axes_of(a, axis)
+    return measure(a - _averaged(a, axes, True, where), axes, bool(keepdims), where, float(ddof or correction))
+
+
+implements(np.var)(partial(_spread, _variance))
+implements(np.std)(partial(_spread, _deviation))
 
 
 @implements(np.average)

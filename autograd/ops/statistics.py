@@ -24,10 +24,10 @@ def _ranks(function: Any, n: int, q: tuple[float, ...], method: Any) -> Value:
 
 
 def _quantile(
-    function: Any, a: Value, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
+    function: Any, part: Any, a: Value, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
 ) -> Value:
     a, q = as_operand(a), q if isinstance(q, int | float) else np.asarray(q)
-    axes, dtype = axes_of(a, axis), np.result_type(a.dtype, function(np.zeros(1, a.dtype).real, q, method=method))
+    axes, dtype = axes_of(a, axis), np.result_type(a.dtype, function(part(np.zeros(1, a.dtype)), q, method=method))
     n, kept = math.prod(a.shape[k] for k in axes), [size for k, size in enumerate(a.shape) if k not in axes]
     rows = cast(a if axes == (a.ndim - 1,) else np.moveaxis(a, axes, range(-len(axes), 0)).reshape(*kept, n), dtype)
     values, levels = value_of(rows), tuple(np.ravel(q))
@@ -47,18 +47,26 @@ def _quantile(
     return result if result.ndim else result[()]
 
 
+def _median(function: Any, a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+    return _quantile(function, np.real, a * 1.0, 0.5, axis, keepdims=keepdims)  # NumPy's quantiles refuse complex data
+
+
 for _function in (np.quantile, np.percentile, np.nanquantile, np.nanpercentile):
-    implements(_function)(partial(_quantile, _function))
-implements(np.median)(lambda a, axis=None, *, keepdims=False: np.quantile(a * 1.0, 0.5, axis, keepdims=keepdims))
-implements(np.nanmedian)(lambda a, axis=None, *, keepdims=False: np.nanquantile(a * 1.0, 0.5, axis, keepdims=keepdims))
+    implements(_function)(partial(_quantile, _function, np.asarray))
+implements(np.median)(partial(_median, np.quantile))
+implements(np.nanmedian)(partial(_median, np.nanquantile))
 
 
-def _skipping_nan(function: Any) -> Any:
-    return lambda a, *args, where=True, **kwargs: function(a, *args, where=(a == a) & where, **kwargs)
+def _skipping_nan(function: Any, a: Value, axis: Any = None, dtype: Any = None, **options: Any) -> Value:
+    counted = (a == a) & options.pop("where", True)
+    result = function(a, axis, dtype, where=counted, **options)
+    if (ddof := options.get("ddof") or options.get("correction")) and a.dtype.kind in "fc":  # NaN, where np.var has inf
+        return np.where(counted.sum(axis).reshape(result.shape) > ddof, result, np.nan)[()]
+    return result
 
 
 for _name in ("sum", "prod", "mean", "var", "std"):
-    implements(getattr(np, f"nan{_name}"))(_skipping_nan(getattr(np, _name)))
+    implements(getattr(np, f"nan{_name}"))(partial(_skipping_nan, getattr(np, _name)))
 
 
 def _nan_extreme(function: Any, worst: float, a: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
@@ -100,8 +108,9 @@ def bincount(x: Any, weights: Value | None = None, minlength: int = 0) -> Value:
         return counts
     if np.shape(weights) != bins.shape:
         raise ValueError(f"np.bincount has weights of shape {np.shape(weights)} for shape {bins.shape}")
-    weights = as_operand(weights).astype(np.result_type(as_operand(weights), np.float64))
-    return scatter(counts.shape, [(Index((ARRAY,), [bins.astype(np.intp)]), weights)])
+    if (weights := as_operand(weights)).dtype.kind == "c":
+        raise TypeError("np.bincount needs real weights")
+    return scatter(counts.shape, [(Index((ARRAY,), [bins.astype(np.intp)]), weights.astype(np.float64))])
 
 
 @implements(np.histogram)

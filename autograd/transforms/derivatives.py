@@ -59,6 +59,12 @@ class Call:
         return tree_map(lambda x: publish(x, record), self.result)
 
 
+def real_only(tree: Any) -> Any:
+    if any(map(np.iscomplexobj, leaves(tree))):
+        raise TypeError("a complex gradient is the conjugate of HIPS autograd's. Pass the real and imaginary parts")
+    return tree
+
+
 def check_function(f: Any, argnums: Any) -> None:
     positions = argnums if isinstance(argnums, (tuple, list, range)) else [argnums]
     if not callable(f) or not all(isinstance(k, (int, np.integer)) for k in positions):
@@ -72,17 +78,18 @@ def as_output(x: object) -> Node:
     return node_of(tensor.astype(np.float64) if tensor.dtype.kind in "iub" else tensor)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, argnum: Any = None) -> Function:
     """Make a function that gives `(f(*args), gradient)`, as `scipy.optimize.minimize(jac=True)` wants.
 
     `f` returns a scalar. `argnums` picks the argument, or a tuple of arguments, to differentiate by.
     With `has_aux`, `f` returns `(value, aux)` and the result is `((value, aux), gradient)`.
     """
-
-    check_function(f, argnums)
+    check_function(f, argnums := argnums if argnum is None else argnum)
 
     @wraps(f, updated=())
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
+        if argnum is not None:  # HIPS autograd's spelling
+            real_only([args[k] for k in np.ravel(argnum)])
         call = Call(f, args, kwargs, argnums, has_aux)
         out = call.result
         if not isinstance(out, Node) or out.out.size != 1:
@@ -102,13 +109,13 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     return value_and_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False, *, argnum: Any = None) -> Function:
     """Make a function that gives the gradient of the scalar `f(*args)`, shaped like the argument.
 
     `argnums` picks the argument, or a tuple of arguments, to differentiate by.
     With `has_aux`, `f` returns `(value, aux)` and the result is `(gradient, aux)`.
     """
-    both = value_and_grad(f, argnums, has_aux)
+    both = value_and_grad(f, argnums, has_aux, argnum=argnum)
 
     @wraps(f, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:

@@ -18,20 +18,15 @@ MAX_BYTES = 2**32
 _SWEEPS_UP_TO = 4  # rows; so few are done sooner one by one
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+def jacobian(f: Function, argnums: Argnums = 0, *, argnum: Any = None) -> Function:
     """Make a function that gives all first derivatives of `f`: the output's shape, then the input's."""
-    check_function(f, argnums)
-
-    @wraps(f, updated=())
-    def all_derivatives(*args: Any, **kwargs: Any) -> Any:
-        return _jacobian(f, args, kwargs, argnums)
-
-    return all_derivatives
+    check_function(f, argnums := argnums if argnum is None else argnum)
+    return wraps(f, updated=())(lambda *args, **kwargs: _jacobian(f, args, kwargs, argnums))
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
+def hessian(f: Function, argnums: Argnums = 0, *, argnum: Any = None) -> Function:
     """Make a function that gives all second derivatives of `f`: the output's shape, then the input's twice."""
-    return jacobian(jacobian(f, argnums), argnums)
+    return jacobian(jacobian(f, argnums, argnum=argnum), argnums, argnum=argnum)
 
 
 def _jacobian(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], argnums: Argnums) -> Any:
@@ -39,16 +34,12 @@ def _jacobian(f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     pullback, record = call.pullback, call.pullback.records()
     variables = [node.out for node in pullback.variables]
     if any(x.dtype.kind == "c" for x in variables):
-        raise TypeError(
-            "jacobian and hessian need real arguments. Pass the real and imaginary parts, and join them inside "
-            "as x + 1j * y; or use jvp or vjp"
-        )
+        raise TypeError("jacobian and hessian need real arguments. Pass the real and imaginary parts")
     n_in, n_out = sum(x.size for x in variables), sum(node.out.size for node in pullback.outputs)
     if (size := n_out * sum(x.size * x.dtype.itemsize for x in variables)) > MAX_BYTES:
         raise MemoryError(
             f"a Jacobian or Hessian of {n_out:,} by {n_in:,} takes {size / 2**30:,.1f} GiB, and the limit is "
-            f"{MAX_BYTES >> 30} GiB. Use jvp or vjp for its product with a vector: "
-            "jvp(grad(f), (x,), (v,)) is a Hessian-vector product"
+            f"{MAX_BYTES >> 30} GiB. Use jvp or vjp for its product with a vector, as in jvp(grad(f), (x,), (v,))"
         )
     if 0 < 3 * n_in < n_out and (forward := _transposed(pullback, record)):
         columns = [_block(forward, j, record) for j in range(len(variables))]

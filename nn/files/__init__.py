@@ -65,7 +65,6 @@ def _cells(model: Module, optimizer: Optimizer | None) -> dict[str, tuple[object
 def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | None = None) -> None:
     """Write the model, and the optimiser's state if given, to a safetensors file, all or nothing."""
     import shutil
-    import tempfile
 
     from safetensors.numpy import save as serialise
 
@@ -90,15 +89,17 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
 
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: the folder {target.parent} does not exist")
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
+    draft = target.with_name(f".{os.urandom(8).hex()}.draft")  # on Windows, tempfile's would keep owner-only rights
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[dict[str, np.ndarray], dict[str, str]]:

@@ -107,8 +107,9 @@ while open(f"/proc/self/task/{helper}/stat").read().rpartition(")")[2].split()[0
 for _ in range(3):
     step(x)
     if not (child := os.fork()):
+        others = tasks()  # an emulator has threads of its own
         same = (step(x) == expected).all() and jit(lambda x: x + 1, "native")(x[0, 0]) == x[0, 0] + 1
-        os._exit(0 if same and len(tasks()) == 2 else 1)
+        os._exit(0 if same and len(tasks() - others) == 1 else 1)
     print(os.waitpid(child, 0)[1], (step(x) == expected).all())
 """
     assert output(start(code, 2)) == ["0", "True"] * 3

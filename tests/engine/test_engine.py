@@ -39,8 +39,9 @@ with no_grad():
 """
 
 
+@pytest.mark.skipif(sys.platform == "emscripten", reason="it has no processes")
 def test_a_copy_of_the_engine_alone_trains_a_network(tmp_path):
-    shutil.copytree(ENGINE, tmp_path / "engine")
+    shutil.copytree(ENGINE, tmp_path / "engine", copy_function=shutil.copyfile)  # Wine lacks CopyFile2
     printed = subprocess.check_output([sys.executable, "-W", "error", "-c", TRAINING], cwd=tmp_path, text=True)
     assert printed.strip() == "[0. 1. 1. 0.] True False"
 

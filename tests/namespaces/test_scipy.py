@@ -99,7 +99,7 @@ def test_a_gradient_is_refused_by_name(f, message):
         (lambda a: stats.multivariate_normal.cdf(a), "^scipy.stats.multivariate_normal.cdf .*primitive"),
         (lambda a: stats.multivariate_normal(a[0]).rvs(), "^scipy.stats.multivariate_normal.rvs .*primitive"),
         (lambda a: stats.t.cdf(0, a), "^scipy.stats.t.cdf has no derivative by a shape"),
-        (lambda a: stats.skew(a), "^scipy.stats.skew .*primitive"),
+        (lambda a: stats.skew(a), "^scipy.stats.skew .*SCIPY_ARRAY_API"),
         (lambda a: scipy.interpolate.CubicSpline([0, 1], a), "^scipy.interpolate.CubicSpline .*primitive"),
         (lambda a: scipy.optimize.minimize(lambda x: a.sum() * x[0], [0]), "^scipy.optimize.minimize .*value_and_grad"),
         (lambda a: scipy.stats.norm(0, 1).logpdf(a), "^scipy.stats.norm.logpdf .*Import it"),
@@ -195,7 +195,7 @@ def test_slopes_in_the_tails_and_at_the_edges(f, x, slope):
         lambda x: stats.dirichlet.logpdf(x, [1, 2]),
         lambda x: stats.multivariate_normal.logpdf(x, np.zeros(3)),
         lambda x: stats.multivariate_normal.logpdf(x, x, -np.eye(2)),
-        lambda x: special.multigammaln(x, 9),
+        lambda x: special.multigammaln(x[0], 9),
         lambda x: linalg.solve_triangular(np.zeros((2, 2)), x),
     ],
 )

@@ -118,7 +118,7 @@ def test_vectors_have_numpys_signs_and_phases_and_their_derivatives(shape, imagi
 @pytest.mark.parametrize(
     ("f", "a"),
     [
-        (linalg.eigvals, [[2.0, 1], [0, 2]]),
+        (lambda a: linalg.eigvals(a).real, [[2.0, 1], [0, 2]]),
         (lambda a: linalg.eigvals(a).real, [[3.0, 1], [-1, 1]]),
         (lambda a: linalg.qr(a).Q, [[0.1, 0.3], [0.2, 0.6], [0.7, 2.1]]),
         (lambda a: linalg.qr(a, "complete").Q, [[1.0], [2]]),

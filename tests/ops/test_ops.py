@@ -131,7 +131,7 @@ def takes_complex(sample):
     if sample.reference is not sample.f or not sample.in_complex:
         return False
     try:
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
             sample.f(*sample.arguments(0, complex))
     except (TypeError, ValueError, np.exceptions.ComplexWarning):
         return False

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import autograd
@@ -40,6 +41,7 @@ def test_links_lead_somewhere():
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.skipif(not hasattr(np, "unstack"), reason="the list has functions that came with NumPy 2.1")
 def test_the_list_of_operations_is_current():
     script = runpy.run_path(str(ROOT / "docs/make_operations.py"))
     assert script["PAGE"].read_text("utf-8") == script["page"](), "run: python docs/make_operations.py"

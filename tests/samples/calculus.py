@@ -31,3 +31,4 @@ for f in (np.convolve, np.correlate):
         sample(lambda a, v, f=f: [f(a, v, mode) for mode in ("full", "same", "valid")], real(n), real(m))
 sample(lambda p, x: (np.polyval(p, x), np.polyval([p[0], p[1]], x[0, 0]), np.polyval(p, [1, 2])), V, M)
 sample(lambda x: (np.vander(x), np.vander(x, 4, True)), V)
+sample(lambda p, q: (np.polyder(p), np.polyder(p, 2), np.polymul(p, q), np.polymul([1, 2], q)), real(4), V)

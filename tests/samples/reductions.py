@@ -25,3 +25,10 @@ sample(lambda x, y: (np.diff(x, 2), np.diff(x, axis=0, prepend=y, append=y)), M,
 sample(lambda x: (np.sort(x, 0), np.sort(x, None), x.argsort(0), x.trace(1, 1, 2)), T)
 sample(lambda x, y: (np.allclose(x, y), np.allclose(x, x), np.array_equal(x, y), (x > 0).any(0), (x > 0).all()), M, M)
 sample(lambda x, y: np.searchsorted(np.sort(x), y, side="right"), real(5), V)
+sample(lambda x: (np.var(x, correction=1), np.std(x, 0, correction=0.5), np.vecdot(x, x * x, axis=0)), M)
+sample(lambda x, y: (np.ediff1d(x), np.ediff1d(x, y, y[0])), M, V)
+sample(lambda x: (np.unwrap(4 * x), np.unwrap(x, axis=0, period=1), np.unwrap(4 * x, 5)), T, in_complex=False)
+if hasattr(np, "cumulative_sum"):
+    for f in (np.cumulative_sum, np.cumulative_prod):
+        sample(lambda x, f=f: (f(x[0]), f(x, axis=-1, include_initial=True), f(x[0, 0], include_initial=True)), M)
+    sample(lambda x: (*np.unstack(x), *np.unstack(x, axis=-1)), M)

@@ -18,7 +18,8 @@ sample(lambda a: [x * x for x in (*linalg.eigh(a), *linalg.eigh(a, lower=False),
 sample(lambda a, b: [x * x for x in linalg.eigh(a, b[::-1, ::-1])], A, A)
 sample(lambda a: (linalg.svd(a, False)[1], linalg.svdvals(a), linalg.pinv(a)), M)
 sample(lambda a: (linalg.qr(a.T, mode="economic"), linalg.qr(a), linalg.qr(a.T, mode="r")), M)
-sample(lambda a, b: linalg.lstsq(a, b)[:2], dominant(3, 2), V)
+# For complex data, SciPy 1.18 gives the sum of squares a complex dtype.
+sample(lambda a, b: (linalg.lstsq(a, b)[0], linalg.lstsq(a, b)[1].real), dominant(3, 2), V)
 sample(lambda a: linalg.lu_factor(a[[1, 2, 0]])[0], A, compiles=False)
 sample(lambda a, b: [linalg.lu_solve(linalg.lu_factor(a[[1, 2, 0]]), b, k) for k in range(3)], A, B, compiles=False)
 sample(lambda a, b: linalg.solve_banded((1, 0), a * [[9], [1]], b), M, B)

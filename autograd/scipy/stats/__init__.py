@@ -1,6 +1,7 @@
 """scipy.stats, with derivatives for the common families. A package, so that another autograd's cannot shadow it."""
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -138,3 +139,5 @@ def _dirichlet(x: Any, alpha: Any) -> Value:
 
 multivariate_normal = Distribution("multivariate_normal", logpdf=_multivariate_normal)
 dirichlet = Distribution("dirichlet", logpdf=_dirichlet)
+# HIPS autograd's clients import each family as a module.
+sys.modules.update({f"{__name__}.{name}": x for name, x in globals().items() if issubclass(type(x), Distribution)})
