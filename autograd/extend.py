@@ -105,7 +105,8 @@ def update(
     """Give each Tensor that has a gradient the values `rule(values, gradient, lr, state)`: all of them, or none.
 
     They are computed first and then stored. On an error, the Tensors and Scalars in `memory` are put back too.
-    The rule gets read-only arrays. One that is known to write to neither can do without that `lock`.
+    The rule gets read-only arrays. One that is known to write to neither, and to give a new one of their shape,
+    can do without that `lock`.
     """
     hook, nodes, arrays, undo = current().hook, [], [], remember(memory) if memory else None
     try:
@@ -119,7 +120,9 @@ def update(
                 raise ValueError("a computed Tensor cannot be updated; make it a leaf with nn.Parameter(t)")
             old = node.out
             new = rule(_read_only(old), _read_only(g), lr, state) if lock else rule(old, g, lr, state)
-            arrays.append(new := _fitted(new, old))
+            if lock or type(new) is not ndarray or new.dtype is not old.dtype or new.strides != old.strides:
+                new = _fitted(new, old)
+            arrays.append(new)
             nodes.append(node)
             if hook:
                 hook.updating(node, new)
@@ -140,6 +143,8 @@ def is_leaf(tensor: Tensor) -> bool:
 
 def check(condition: Any, message: Callable[..., str], *arrays: Any) -> None:
     """Raise `ValueError(message(*arrays))` unless the scalar `condition` holds, at every compiled call too."""
+    if condition is True or condition is np.True_:
+        return
     trace = tracing()
     if not (condition if trace is None else trace.expect(value_of(condition))):
         raise ValueError(message(*[np.asarray(layout_of(value_of(x).copy())) for x in arrays]))

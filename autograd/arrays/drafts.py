@@ -17,7 +17,7 @@ from .indexing import Index, fill
 from .operand import Operand
 from .parts import PUT
 from .places import is_small
-from .thrift import note
+from .thrift import LARGE, note
 from .views import View
 
 
@@ -54,11 +54,12 @@ def write(tensor: Any, at: Index, given: Node) -> None:
     is_watched = old.op is None and old.needs_grad and current().hook  # which will compare old and new
     if is_watched or not (is_plain and is_small(given.out.size, old.out.size)):
         tensor._become(node := linked(PUT.apply(values, static), PUT, values, static, parents))
-        note(node)
+        if node.out.nbytes >= LARGE:
+            note(node)
         return
     out = old.out[...] if tensor.source is DRAFT else np.array(old.out)  # a new object, by which views see the change
     node, index = linked(out, PUT, values, static, parents) if parents else old, fill(*at)
     node.name = old.name
-    if tensor.source is not DRAFT:
+    if tensor.source is not DRAFT and out.nbytes >= LARGE:
         note(node)
     out[index], node.out, tensor.node, tensor.source = given.out, out, node, DRAFT  # no Ctrl-C can come between these

@@ -20,7 +20,7 @@ from ..engine.broadcasting import Value
 from ..engine.graph import Node, Static, backpropagate, conjugated
 from ..engine.modes import MODE, current
 from ..engine.primitive import Primitive, node_of
-from ..engine.rules import UFUNCS
+from ..engine.rules import SUM, UFUNCS
 from . import copies, labels
 from . import writes as writes  # which signs up the square brackets
 from .caller import is_assigning, is_calling
@@ -37,7 +37,7 @@ from .operand import Operand, typed
 from .parts import Part, grad_of
 from .refusals import refusal
 from .standing import add_lacking, class_of, hash_of
-from .thrift import note
+from .thrift import LARGE, note
 from .ties import selects
 from .views import View, base_of, view_of
 
@@ -254,7 +254,7 @@ class Tensor(Operand, engine.Tensor):
 
     def _copy_constants(self, operands: Sequence[Any], values: list[Any], parents: dict[int, Node]) -> bool:
         for k, x in enumerate(operands):
-            if type(x) is float or type(x) is int or k in parents:
+            if k in parents or type(x) is float or type(x) is int:
                 continue
             if type(x) is not ndarray:
                 if isinstance(x, Tensor) or type(x) is bool:
@@ -272,15 +272,21 @@ class Tensor(Operand, engine.Tensor):
 
     def _result(self, node: Node, op: Primitive, operands: Sequence[Any]) -> Tensor:
         if parents := node.parents:
-            if len(parents) < len(operands):
+            others = len(operands) - len(parents)
+            if others and (others > 1 or not (type(operands[0]) in _NO_TENSORS or type(operands[-1]) in _NO_TENSORS)):
                 for k, x in enumerate(operands):
-                    if type(x) is not float and k not in parents and isinstance(x, Tensor):
-                        node.constants = (*node.constants, (k, constant := x._latest()))
+                    if k not in parents and isinstance(x, Tensor):
+                        node.constants += ((k, constant := x._latest()),)
                         selects(constant)  # if it is a mask, it has now met a gradient
-            if (parents[0] if 0 in parents else next(iter(parents.values()))).op is LOST:
-                node = linked(node.out, op, node.values, node.static, parents)
-            if MODE.get().blocks:
-                (hook.recorded if (hook := current().hook) else note)(node)
+            for k in parents:
+                if parents[k].op is not LOST:
+                    break
+            else:
+                node = Node(node.out, LOST)
+            if (mode := MODE.get()).hook and (hook := current().hook):
+                hook.recorded(node)
+            elif mode.blocks and getattr((parents[0] if op is SUM else node).out, "nbytes", 0) >= LARGE:
+                note(node)
         tensor = _new(Tensor)
         tensor.node = node
         tensor.source = tensor._lent_grad = None
@@ -312,10 +318,10 @@ class Tensor(Operand, engine.Tensor):
 
     def _moved(self, node: Node, op: Primitive, indices: Sequence[Value], static: Static, records: bool) -> Node:
         values = (node.out, *indices)
-        node = linked(op.apply(values, static), op, values, static, {0: node} if records and node.needs_grad else {})
-        if self.source is not DRAFT:
-            note(node)
-        return node
+        new = linked(op.apply(values, static), op, values, static, {0: node} if records and node.needs_grad else {})
+        if node.parents and self.source is not DRAFT and node.out.nbytes >= LARGE:
+            note(new)
+        return new
 
     def _accept(self, value: Any) -> Any:
         recording = current().recording
@@ -351,6 +357,7 @@ class Tensor(Operand, engine.Tensor):
 
 add_lacking(Tensor)
 _new = object.__new__
+_NO_TENSORS = {float, int, ndarray}
 _OPERATORS = {*UFUNCS.values()}
 tensor_on = Tensor._on
 

@@ -18,7 +18,7 @@ from ..engine.modes import MODE
 from .history import VARIABLES
 from .hooks import transforming
 
-_LARGE, _BETWEEN_TIDIES = 2**12, 2**22  # bytes
+LARGE, _BETWEEN_TIDIES = 2**14, 2**22  # bytes
 _REVISITED = 48  # Nodes, which a Tensor may have held at the last look
 
 _READS_NOTHING = {"add", "subtract", "negative", "sum", "where"}
@@ -42,17 +42,12 @@ def is_dropped(x: Value) -> bool:
 
 
 def note(node: Node) -> None:
-    """Remember a new Node, if it or the result that it was made from is large."""
-    x = node.out
-    if not (type(x) is ndarray and x.nbytes >= _LARGE):
-        x = node.values[0] if 0 in node.parents and node.parents[0].parents else x
-        if not (type(x) is ndarray and x.nbytes >= _LARGE):
-            return
+    """Remember a new Node that is `LARGE`, or that moves or sums the elements of one."""
     if VARIABLES and MODE.get().hook is None:  # a hook may look at any value
         _latest.nodes.append(ref(node))
-        _latest.bytes += x.nbytes if x is node.out and x.base is None else _LARGE
+        _latest.bytes += LARGE + (node.out.nbytes if node.out.base is None else 0)
         if _latest.bytes > _BETWEEN_TIDIES:
-            _tidy({*filter(None, [held() for held in _latest.nodes if transforming()])})
+            _tidy({*filter(None, [held() for held in _latest.nodes])} if transforming() else set())
             _latest.nodes, _latest.bytes = _latest.nodes[-_REVISITED:], 0
 
 
@@ -84,7 +79,7 @@ def _reads(node: Node) -> tuple[bool, bool]:
 
 
 def _dropped(x: Value) -> Value:
-    return _nans(x.shape, x.dtype) if type(x) is ndarray and x.nbytes >= _LARGE else x
+    return _nans(x.shape, x.dtype) if type(x) is ndarray and x.nbytes >= LARGE else x
 
 
 @lru_cache(maxsize=64)

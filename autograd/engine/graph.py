@@ -28,8 +28,7 @@ class Node:
     """A value, and how it was made. A leaf, such as a weight or a constant, has no op."""
 
     __slots__ = ("__dict__", "__weakref__", "grad", "needs_grad", "op", "order", "out", "parents", "static", "values")
-    name: str | None = None  # these two are for pictures
-    constants: Sequence[tuple[int, Node]] = ()
+    name, constants, calls = None, (), ()  # type: str | None, Any, Any  # for pictures
 
     def __init__(
         self, out: Value, op: Primitive | None = None, values: Values = (), static: Static = {}, parents: Parents = {}

@@ -58,5 +58,4 @@ def current() -> Mode:
     for block in mode.blocks:
         if not block.is_running():
             MODE.set(mode := mode_inside([block for block in mode.blocks if block.is_running()]))
-            break
     return mode

@@ -29,15 +29,17 @@ class Primitive:
 
     def apply(self, operands: Sequence[Any], static: Static = {}, prepared: Sequence[Value] = ()) -> Any:
         """Compute, and record how if a gradient will be needed. With no Tensor in, no Tensor comes out."""
-        mode, values, parents, tensor = current(), [], {}, None  # type: ignore[var-annotated]
+        mode, values, parents, tensor, has_arrays = current(), [], {}, None, False  # type: ignore[var-annotated]
         for x in operands:
             if isinstance(x, Handle):
                 tensor, node = x, (node_of(x) if mode.hook or x.source else x.node)
                 if node.needs_grad:
                     parents[len(values)] = node
                 x = node.out
+            elif type(x) is not float and type(x) is not int:
+                has_arrays = True
             values.append(x)
-        if tensor is not None and len(parents) < len(values) and not tensor._copy_constants(operands, values, parents):
+        if has_arrays and tensor is not None and not tensor._copy_constants(operands, values, parents):
             return NotImplemented  # Python will ask the other operand instead
         if self.prepare:
             values += prepared or self.prepare(*values, **static)

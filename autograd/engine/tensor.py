@@ -88,8 +88,8 @@ class Tensor(Handle):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         """NumPy calls this for `np.tanh(t)` and for `array * t`."""
-        is_known = ufunc in UFUNCS and method == "__call__" and not options
-        return UFUNCS[ufunc].apply(operands) if is_known else NotImplemented
+        op = UFUNCS.get(ufunc)
+        return op.apply(operands) if op and method == "__call__" and not options else NotImplemented
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Value:
         raise TypeError("the engine has no rule for this. Use operators and sum(), or t.data if no gradient is needed")

@@ -9,9 +9,10 @@ from ..engine.graph import now
 
 def call_layer(layer: object, forward: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """`forward(*args, **kwargs)`, which `draw` shows as one box. `layer` is its title, or an object of that class."""
-    start, result = now(), forward(*args, **kwargs)
+    start, result = now(), forward(*args, **kwargs) if kwargs else forward(*args)
     for x in result if type(result) is tuple else (result,):
-        if isinstance(x, Tensor) and (node := x.node).parents and node.order > start:
-            kind = layer if type(layer) is str else type(layer).__name__  # the layer would keep its arrays alive
-            node.calls = (*getattr(node, "calls", ()), (start, kind))
+        if isinstance(x, Tensor) and (node := x.node).order > start:
+            node.calls += (
+                (start, layer if type(layer) is str else type(layer)),
+            )  # a layer would keep its arrays alive
     return result

@@ -6,15 +6,15 @@ from typing import Any
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    if not issubclass(type(tree), (dict, list, tuple)):  # isinstance is slow to say no of a Tensor inside grad
+        return function(tree)
     if isinstance(tree, dict):
         mapped = {} if type(tree) is dict else copy.copy(tree)
         for key, item in tree.items():
             mapped[key] = tree_map(function, item)
         return mapped
-    if isinstance(tree, (list, tuple)):
-        items = [tree_map(function, item) for item in tree]
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
-    return function(tree)
+    items = [tree_map(function, item) for item in tree]
+    return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
 
 
 def leaves(tree: Any) -> list[Any]:

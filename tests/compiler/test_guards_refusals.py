@@ -88,7 +88,7 @@ REFUSED = {
     "float": lambda x: math.exp(x.detach()),
     "an ndarray": lambda x: X[x.argmax(keepdims=True)],
     "formatted": lambda x: f"{x[0]:.3f}",
-    "unwrap": lambda x: np.unwrap(x.detach()),
+    "roots": lambda x: np.roots(x.detach()),
     "shape that depends": lambda x: x[x > 0],
     r"np\.random\.rand.*random numbers": lambda x: x * np.random.rand(),
     "RNG.*random numbers": lambda x: x * RNG.normal(),

@@ -53,7 +53,8 @@ def calls_around(nodes: Sequence[Node]) -> dict[Node, list[Call]]:
     around: dict[Node, list[Call]] = {}
     calls: list[Call] = []
     for node in reversed(nodes):
-        calls = sorted({(start, kind) for start, kind in (*calls, *getattr(node, "calls", ())) if start < node.order})
+        ending = [(start, getattr(kind, "__name__", kind)) for start, kind in node.calls if node.parents]
+        calls = sorted({(start, kind) for start, kind in (*calls, *ending) if start < node.order})
         around[node] = calls if node.parents else []
     return around
 
