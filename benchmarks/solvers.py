@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 import autograd.scipy
-from autograd import checkpoint, grad
+from autograd import checkpoint, grad, hessian
 
 STEPS = 1000
 
@@ -30,8 +30,16 @@ def membrane(sp, p, side=100):
     return sp.sparse.linalg.spsolve(stiffness.tocsc(), np.ones(side**2)).sum()
 
 
-SOLVERS = {"solve_ivp": oscillator, "brentq": crossing}
-SOLVERS |= {"spsolve": membrane}
+SOLVERS = {"solve_ivp": oscillator, "brentq": crossing, "spsolve": membrane}
+
+
+def process(logs, distances, y):
+    """A Gaussian process's negative log likelihood, by its amplitude, three lengths and noise."""
+    p = np.exp(logs)
+    kernel = p[0] * np.exp(-sum(d / length for d, length in zip(distances, p[1:4], strict=True)))
+    lower = np.linalg.cholesky(kernel + p[4] * np.eye(len(y)))
+    whitened = autograd.scipy.linalg.solve_triangular(lower, y, lower=True)
+    return whitened @ whitened / 2 + np.log(np.diag(lower)).sum()
 
 
 def diffuse(u, steps):
@@ -82,11 +90,16 @@ def main():
             print(f"| `{name}` | {count:,} | {1e3 * solve:.3g} | {1e3 * gradient:.3g} | {gradient / solve:.1f} |")
 
     rng = np.random.default_rng(0)
+    fit = np.zeros(5), [(x[:, None] - x) ** 2 for x in rng.uniform(0, 5, (3, 2000))], rng.normal(size=2000)
+    solve, gradient = seconds(process, *fit), seconds(grad(process), *fit)
+    print(f"| Gaussian process, 2,000 points | 5 | {1e3 * solve:.3g} | {1e3 * gradient:.3g} | {gradient / solve:.1f} |")
+
     u, points, cloud = rng.normal(size=10_000), rng.normal(size=(100, 2)), rng.normal(size=(300, 2))
     print("\n| Inside `grad` | Peak memory |\n|---|---|")
     for name, f in {"a heat stencil": heat, "the same with `checkpoint`": heat_in_blocks}.items():
         print(f"| {name}, {STEPS:,} steps | {peak_bytes(grad(f), u) / u.nbytes / STEPS:.2f} states a step |")
     print(f"| Sinkhorn, 100 by 300 points, 300 rounds | {peak_bytes(grad(transport), points, cloud) / 1e6:.0f} MB |")
+    print(f"| the Gaussian process's Hessian | {peak_bytes(hessian(process), *fit) / 1e9:.1f} GB |")
 
 
 if __name__ == "__main__":

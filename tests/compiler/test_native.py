@@ -39,7 +39,7 @@ def test_vector_functions_keep_their_error_bounds(function, ulps, dtype):
 
 UNARY = """exp tanh log log1p sin cos tan sqrt sign abs negative reciprocal square isnan isinf isfinite signbit floor
     ceil trunc rint expm1 exp2 log2 log10 cbrt sinh cosh arcsin arccos arctan arcsinh arccosh arctanh"""
-BINARY = "add subtract multiply divide power less less_equal equal not_equal hypot arctan2 fmod logaddexp"
+BINARY = "add subtract multiply divide power less less_equal equal not_equal hypot arctan2 fmod remainder logaddexp"
 
 
 def special_values(dtype):

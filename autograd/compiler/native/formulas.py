@@ -50,6 +50,12 @@ def _floor_divide(x: Value, y: Value) -> Value:
     return ((x ^ flip) // y) ^ flip
 
 
+def _remainder(x: Value, y: Value) -> Value:
+    """Of floats. It has the sign of `y`, where C's has that of `x`."""
+    rest = c_library("fmod", x, y)
+    return rest.equals(0).select(rest.intrinsic("copysign", y), ((rest < 0) ^ (y < 0)).select(rest + y, rest))
+
+
 def _hypot(x: Value, y: Value) -> Value:
     return c_library("hypot", x.astype(FLOAT64), y.astype(FLOAT64)).astype(x.dtype)  # Windows has no hypotf
 
@@ -83,7 +89,7 @@ _TABLE: list[tuple[str, int, dict[np.ufunc, Callable[..., Any]]]] = [
     ("f", 8, {np.divide: operator.truediv, np.reciprocal: lambda x: x.like(1) / x}),
     ("f", 8, {np.sqrt: partial(Value.intrinsic, name="sqrt")}),
     ("f", 30, {np.exp: exp, np.tanh: tanh, np.log: log, np.sin: partial(sine, "sin"), np.cos: partial(sine, "cos")}),
-    ("f", 60, {np.log1p: log1p, np.logaddexp: _logaddexp, np.hypot: _hypot}),
+    ("f", 60, {np.log1p: log1p, np.logaddexp: _logaddexp, np.hypot: _hypot, np.remainder: _remainder}),
     ("f", 400, {getattr(np, ours): partial(c_library, c) for ours, c in (_C_NAMES | {"power": "pow"}).items()}),
 ]
 _WRITERS = {
