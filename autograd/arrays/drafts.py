@@ -59,7 +59,8 @@ def write(tensor: Any, at: Index, given: Node) -> None:
         return
     out = old.out[...] if tensor.source is DRAFT else np.array(old.out)  # a new object, by which views see the change
     node, index = linked(out, PUT, values, static, parents) if parents else old, fill(*at)
-    node.name = old.name
+    if old.name is not None:
+        node.name = old.name
     if tensor.source is not DRAFT and out.nbytes >= LARGE:
         note(node)
     out[index], node.out, tensor.node, tensor.source = given.out, out, node, DRAFT  # no Ctrl-C can come between these

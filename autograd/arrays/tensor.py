@@ -228,11 +228,11 @@ class Tensor(Operand, engine.Tensor):
             raise refusal(what, cure, transforming())
 
     def _concrete(self, what: str) -> Value:
-        value = node_of(self).out
+        value = (node_of(self) if self.source or MODE.get().hook else self.node).out
         return value._concrete(what) if isinstance(value, Operand) else value
 
     def _read(self, what: str) -> Value:
-        if (current().blocks and transforming()) or (VARIABLES and is_live(self.node)):
+        if (MODE.get().blocks and transforming()) or (VARIABLES and is_live(self.node)):
             self._keep_gradient(f"{what} was called inside grad", f"To log it, write t.detach(){what}")
         return self._concrete(what)
 
@@ -346,7 +346,8 @@ class Tensor(Operand, engine.Tensor):
         old = self.node
         if old.op is None and not node.needs_grad:  # a leaf keeps its Node, where older graphs will leave its gradient
             node = edited(old, node.out)
-        node.name = old.name
+        if node.name is not old.name:  # setting it costs a Node 200 bytes
+            node.name = old.name
         self.node, self.source = node, None
 
     # Copies

@@ -21,7 +21,9 @@ from .guards.state import State
 def made_tensor(value: Value, is_cut: bool, grad: Value | None = None, name: str | None = None) -> Tensor:
     """A Tensor that a program made. If it needed a gradient in there, its graph has been left behind."""
     node = Node(value, LOST if is_cut else None)
-    node.grad, node.name = grad, name
+    node.grad = grad
+    if name is not None:
+        node.name = name
     return tensor_on(node)
 
 
