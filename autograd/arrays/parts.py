@@ -19,6 +19,7 @@ from .inputs import hollow, positions
 from .masks import fit_mask, is_everything, masked_shares
 from .operand import Operand
 from .places import is_small, place_of
+from .quick import only_where
 from .registry import define
 
 
@@ -146,7 +147,7 @@ def grad_of(node: Node) -> Any:
 
 def selected(operand: Value, live: Value, g: Value) -> Part:
     """The share of an operand of which only the `live` elements were used."""
-    return Part(operand, Piece(np.where(live, g, g.dtype.type(0)), live=live))
+    return Part(operand, Piece(only_where(live, g), live=live))
 
 
 def _masked(operand: Value, share: Any, mask: Any) -> Part | Value:

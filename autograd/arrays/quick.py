@@ -1,4 +1,4 @@
-"""Quicker forms of a sum and of a number, for small arrays."""
+"""Quicker forms of a sum, of a selection and of a number, for plain arrays."""
 
 from functools import lru_cache
 
@@ -20,6 +20,13 @@ def total(x: Value, axis: int | Shape | None, keepdims: bool = False) -> Value:
             return x.dot(_ones((columns, 1) if keepdims else columns, dtype))
     axis = tuple(range(x.ndim)) if axis is None else axis
     return sum_over(x, axis if isinstance(axis, tuple) else (axis,), keepdims)
+
+
+def only_where(live: Value, x: Value) -> Value:
+    """`np.where(live, x, 0)`, which stumbles on an irregular mask. Multiplying the bits does not, and makes no NaN."""
+    if type(x) is ndarray is type(live) and live.size > 256 and x.dtype.char in "df":
+        return (x.view(f"i{x.itemsize}") * live).view(x.dtype)
+    return np.where(live, x, x.dtype.type(0))
 
 
 def constant(number: float, like: Value) -> Value | float:

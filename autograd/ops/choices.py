@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays.inputs import as_operand
 from ..arrays.parts import Part, Piece, selected
-from ..arrays.quick import constant
+from ..arrays.quick import constant, only_where
 from ..arrays.registry import Facts, define, implements
 from ..arrays.tensor import Tensor
 from ..arrays.ties import LOWER, UPPER, Sides, inherit, sides_of
@@ -75,7 +75,7 @@ class _Logic(Primitive):
 
 def chosen(x: Value, loses: Value, g: Value, masked: bool) -> Part | Value:
     """The share of an operand, which is nothing where it lost, even if `g` is infinite."""
-    share = np.where(loses, constant(0.0, g), g)
+    share = only_where(~loses, g) if type(loses) is np.ndarray else np.where(loses, constant(0.0, g), g)
     return Part(x, Piece(share, live=~loses)) if masked else share
 
 

@@ -150,3 +150,10 @@ def test_a_weight_that_many_steps_use_keeps_float32s_digits(wrap, steps):
 def test_an_infinite_slope_behind_a_pool_reaches_its_winner_alone(maybe_jit):
     slope = maybe_jit(grad(lambda x: np.sqrt(nn.max_pool2d(x, 2)).sum()))(numpy.array([[[[0.0, -1], [-2, -3]]]]))
     assert slope.ravel().tolist() == [numpy.inf, 0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [numpy.float32, numpy.float64])
+def test_what_was_not_selected_from_a_large_array_contributes_nothing(dtype):
+    x = numpy.tile(numpy.array([-1, 4], dtype), 300)
+    slope = grad(lambda x: np.sum(np.sqrt(nn.relu(x)) - np.where(x > 0, np.log(x), 1) * 3))(x)
+    numpy.testing.assert_array_equal(slope, numpy.tile(numpy.array([0, -0.5], dtype), 300), strict=True)
