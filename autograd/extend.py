@@ -17,7 +17,7 @@ from .arrays.hooks import engine_pull, tracing
 from .arrays.inputs import as_operand, value_of
 from .arrays.operand import Operand
 from .arrays.parts import summed
-from .arrays.quick import constant, total
+from .arrays.quick import constant, only_where, total
 from .arrays.registry import define
 from .arrays.tensor import Tensor, conformed, restorer, store, stored, unlent_grad, wrap
 from .arrays.views import layout_of, view_of
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Label", "Random", "Scalar", "as_operand", "assign", "check", "constant", "define", "generator"]
 __all__ += ["Value", "gradient", "gradients", "is_leaf", "leaves_of", "picture", "remember", "stored", "total", "value"]
-__all__ += ["call_layer", "defjvp", "defvjp", "primitive", "update", "vspace"]
+__all__ += ["call_layer", "defjvp", "defvjp", "only_where", "primitive", "update", "vspace"]
 
 S = TypeVar("S")
 Rule = Callable[[Value, Value, float, S], Value]

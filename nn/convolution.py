@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, DTypeLike
 
 from autograd import Tensor
-from autograd.extend import Value, as_operand, call_layer, define, generator, value
+from autograd.extend import Value, as_operand, call_layer, define, generator, only_where, value
 
 from .activations import A, Output, floats
 from .layers import Seed
@@ -85,7 +85,7 @@ def _first_max_rule(g: Value, out: Value, x: Value) -> Value:
     shares, unclaimed = [], np.True_
     for candidate in value(x):
         loses = (candidate != value(out)) & (candidate == candidate)  # a NaN wins
-        shares.append(np.where(unclaimed & ~loses, g, 0))  # not g * mask, as g may be infinite
+        shares.append(only_where(unclaimed & ~loses, g))
         unclaimed = unclaimed & loses
     return np.stack(shares)
 
