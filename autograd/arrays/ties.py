@@ -27,6 +27,13 @@ def sides_of(x: Any, y: Any, *_: object) -> Sides:
     return node.ties[1].setdefault((k, key), set())
 
 
+def share_sides(copy: Any, twin: Any) -> None:
+    """Let a Node on which a function runs again take the sides of the one that `copy` was made from."""
+    values, notes = getattr(copy.parents.get(0), "ties", (None, {}))
+    if values is copy.out:
+        twin.ties = twin.out, notes
+
+
 def selects(condition: Any) -> None:
     """A Node is being used to choose. If it comes from comparisons, their ties take their sides."""
     for sides, side in getattr(condition, "choices", ()):

@@ -47,6 +47,8 @@ def cancelled(g: Tensor, length: Tensor) -> tuple[Value | None, Value]:
         if node is target:
             is_own = tags == own_tags
             return _Split(is_own.astype(length.dtype), _UNKNOWN * (~is_own & (node.out == 0)))
+        if node.parents and hasattr(node, "is_seed"):  # beyond a loop or a checkpoint, the length may have made it 0
+            return _Split(None, 1.0 + _UNKNOWN * (node.out == 0))
         if node.order < target.order or not node.parents:
             return _Split(None, 1.0)
         if depth > _DEEPEST or not (node.op in _NONLINEAR or _is_linear(node.op)):

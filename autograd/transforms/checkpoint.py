@@ -4,9 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 from ..arrays.hooks import tracing, transforming, using
 from ..arrays.inputs import value_of
 from ..arrays.tensor import Tensor
+from ..arrays.views import base_of, layout_of
 from ..engine.modes import current
 from .attach import Arrays, attached, pulled
 from .closure import Closure, check_same, frozen
@@ -38,10 +41,13 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         if not (values and closure.inputs):
             return result
         tensors = attached([*map(value_of, values.values())], [*closure.inputs.values()], backward)
+        bases = [id(base_of(x)) for x in found]
         for k, tensor in zip(values, tensors, strict=True):
-            if id(found[k]) in closure.bases and not closure.is_outside(found[k]):  # written to, so it has the graph
-                found[k][...] = tensor
-            found[k] = tensor
+            x, has_other_names = found[k], bases[k] in closure.bases or bases.count(bases[k]) > 1
+            if not (has_other_names and isinstance(layout_of(x), np.ndarray)):
+                found[k] = tensor
+            elif base_of(x) is x and not closure.is_outside(x):  # it stays itself, and its views follow
+                x[...] = tensor
         return rebuild(result, found)
 
     return keeping_inputs

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays.hooks import H, Hook, TraceError, tracing, using
 from ..arrays.inputs import plain
 from ..arrays.tensor import Tensor
+from ..arrays.ties import share_sides
 from ..arrays.views import base_of
 from ..engine.modes import current
 from .attach import Arrays
@@ -39,9 +40,13 @@ class Closure(Hook):
     def replay(self, f: Callable[..., Any], inputs: Arrays, *args: Any) -> Any:
         """`f(*args)` on twins of the Tensors, so that what it does to them, as to running statistics, is not kept."""
         if self.trace and not any(getattr(block, "hook", None) is self.trace for block in current().blocks):
-            raise TraceError("the gradient of a root or a solver cannot leave vmap or scan. Use a Python loop")
+            raise TraceError(
+                "the gradient of a root or a solver cannot leave vmap, scan or cond. Use a Python loop or if"
+            )
         swap, values = _Swap(), self.constants | dict(zip(self.inputs, inputs, strict=True))
         swap.twins = {key: publish(x, True) for key, x in values.items()}
+        for key, first in self.inputs.items():
+            share_sides(first.node, swap.twins[key].node)
         args = tuple(publish(x, True) if isinstance(x, Tensor) else x for x in args)
         with using(hook=swap):
             return f(*args)

@@ -142,6 +142,7 @@ class Pullback:
             g: Any = conformed(seed := as_operand(seed), output.out, "the incoming gradient or tangent")
             if record:
                 g = tensor_on(copy_of(node_of(seed), g)) if isinstance(seed, Tensor) and seed.requires_grad else wrap(g)
+                g.node.is_seed = True
             g = conjugated(g)
             if masks and masks[k] is not None:
                 g = Part(output.out, Piece(g, live=masks[k]))

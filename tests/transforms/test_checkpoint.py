@@ -8,7 +8,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd.numpy as anp
 import nn
-from autograd import Tensor, checkpoint, detect_nan, draw, grad, gradcheck, hessian, jacobian, jvp, primitive, vmap
+from autograd import (
+    Tensor,
+    checkpoint,
+    cond,
+    detect_nan,
+    draw,
+    grad,
+    gradcheck,
+    hessian,
+    jacobian,
+    jit,
+    jvp,
+    primitive,
+    scan,
+    value_and_grad,
+    vmap,
+)
 
 X = np.array([0.3, -0.8, 1.1])
 
@@ -170,3 +186,45 @@ def test_a_primitive_with_a_tuple_in_a_batch_and_under_the_tools():
     assert gradcheck(lambda x: polar(x, 2.0)[2], X, order=2)
     with detect_nan():
         assert_allclose(grad(lambda x: polar(x, 1.0)[0].sum())(X), X / np.hypot(X, 1))
+
+
+def _double(u):
+    u *= 2
+    return u
+
+
+@pytest.mark.parametrize("step", [_double, lambda u: u[::-1], lambda u: u, lambda u: _double(u)[:]])
+def test_a_result_keeps_its_other_names(step):
+    def f(x, wrap=lambda f: f):
+        u = x * 1
+        probe = u[:1]
+        for _ in range(3):
+            u = wrap(step)(u)
+            u += 1
+        a, b = wrap(lambda u: (v := u * 3, v))(u)
+        a *= 2
+        return probe.sum() + b[0]
+
+    x = np.array([1.0, 2.0])
+    value, slope = value_and_grad(f)(x, checkpoint)
+    assert value == f(x) and slope.tolist() == [f(x + e) - f(x) for e in np.eye(2)]
+
+
+def test_a_tie_keeps_its_side():
+    def sigmoid(z):
+        e = checkpoint(lambda z: np.exp(-abs(z)))(z)
+        return np.where(z >= 0, 1 / (1 + e), e / (1 + e))
+
+    assert grad(sigmoid)(0.0) == 0.25
+
+
+@pytest.mark.parametrize(
+    "curvature",
+    [
+        hessian(lambda x: checkpoint(np.linalg.norm)(x) ** 2),
+        jit(hessian(lambda x: (scan(lambda c, _: (c / 2, np.linalg.norm(c)), x, length=3)[1] ** 2).sum())),
+        jit(hessian(lambda x: (cond(x[0] < 1, lambda: abs(x), lambda: x) ** 2).sum())),
+    ],
+)
+def test_a_length_that_is_squared_beyond_a_boundary_has_no_silent_zero(curvature):
+    assert np.isnan(curvature(np.zeros(2))[0, 0])
