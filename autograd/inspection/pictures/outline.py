@@ -1,7 +1,7 @@
 """Which cards and edges a graph's picture has. Each operation has its own card, shares one, or is passed over."""
 
 from collections import Counter
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 
@@ -101,7 +101,8 @@ class Outline:
     def _layer(self, members: list[Node], parameters: dict[Node, Value]) -> Card:
         """One card for a call, named by the common path of its parameters, and red if anything inside it is."""
         *inside, card = [self._card(x, parameters.get(x, x.out), members[-1]) for x in (*parameters, *members)]
-        path = ".".join(commonprefix([str(x.name).split(".")[:-1] for x in parameters]))  # noqa: RUF071
+        levels = map(set, zip(*(str(x.name).split(".")[:-1] for x in parameters), strict=False))
+        path = ".".join(names.pop() for names in takewhile(lambda names: len(names) == 1, levels))
         role = "leaf" if parameters and card.role == "result" else card.role
         remark = FAULT if any(x.is_faulty() for x in inside) else card.remark
         return card._replace(name=path or card.name, op=self.layers[members[-1]][1], role=role, remark=remark)
