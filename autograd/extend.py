@@ -30,6 +30,7 @@ from .inspection.marks import call_layer
 from .ops.choices import RELU as RELU
 from .ops.elementwise import SIGMOID as SIGMOID
 from .ops.logsumexp import log_sum_exp as log_sum_exp
+from .transforms.closure import function_twin as function_twin
 from .transforms.usage import leaves_of
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Mapping
 from functools import partial
-from types import CellType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from autograd import Tensor
-from autograd.extend import leaves_of
+from autograd.extend import function_twin, leaves_of
 
 from .activations import Output
 from .contents import entries, members
@@ -60,10 +60,5 @@ def _swapped(item: object, swaps: dict[int, object]) -> Any:
     if isinstance(item, partial):
         return partial(*_swapped((item.func, *item.args), swaps), **_swapped(item.keywords, swaps))
     if isinstance(item, FunctionType) and item.__closure__:  # such as `lambda x: x + self.inner(x)`
-        cells = tuple(CellType() for _ in item.__closure__)
-        twin = swaps[id(item)] = FunctionType(item.__code__, item.__globals__, None, item.__defaults__, cells)
-        twin.__kwdefaults__ = item.__kwdefaults__
-        for cell, original in zip(cells, item.__closure__, strict=True):
-            cell.cell_contents = _swapped(original.cell_contents, swaps)
-        return twin
+        return function_twin(item, swaps, _swapped)
     return item

@@ -114,9 +114,9 @@ def unrepeated(array: Value) -> Value:
     return array[tuple([slice(None if n else 1) for n in array.strides])]
 
 
-def hollow(shape: Shape, dtype: DTypeLike = bool) -> Value:
+def hollow(shape: Shape, dtype: DTypeLike = bool, element: Any = bytes(16)) -> Value:
     """An array of this shape that takes no memory, for asking NumPy what a function would do."""
-    return np.ndarray(shape, dtype, bytes(16), 0, (0,) * len(shape))
+    return np.ndarray(shape, dtype, element, 0, (0,) * len(shape))
 
 
 def positions(shape: Shape) -> Value:

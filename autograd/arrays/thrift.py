@@ -5,18 +5,18 @@ Every few megabytes the latest Nodes are gone through. What they drop is replace
 
 import threading
 from collections import Counter
-from functools import lru_cache
 from sys import getrefcount
 from weakref import ref
 
 import numpy as np
 from numpy import ndarray
 
-from ..engine.broadcasting import Shape, Value
+from ..engine.broadcasting import Value
 from ..engine.graph import Node
 from ..engine.modes import MODE
 from .history import VARIABLES
 from .hooks import transforming
+from .inputs import hollow
 
 LARGE, _BETWEEN_TIDIES = 2**14, 2**22  # bytes
 _REVISITED = 48  # Nodes, which a Tensor may have held at the last look
@@ -66,9 +66,8 @@ def _tidy(nodes: set[Node]) -> None:
 
 def _reads(node: Node) -> tuple[bool, bool]:
     """Whether its rules may read the result, and the operands that need a gradient."""
-    if node.op is None or not (
-        node.op.facts.source or node.op.facts.kind in ("product", "moves")
-    ):  # it may be a user's
+    # Any other op may be a user's, whose name says nothing.
+    if node.op is None or not (node.op.facts.source or node.op.facts.kind in ("product", "moves")):
         return True, True
     name, kind, is_by_first = node.op.name, node.op.facts.kind, [*node.parents] == [0]
     if name in _READS_NOTHING or kind == "moves" or (name == "divide" and is_by_first):
@@ -79,9 +78,4 @@ def _reads(node: Node) -> tuple[bool, bool]:
 
 
 def _dropped(x: Value) -> Value:
-    return _nans(x.shape, x.dtype) if type(x) is ndarray and x.nbytes >= LARGE else x
-
-
-@lru_cache(maxsize=64)
-def _nans(shape: Shape, dtype: np.dtype) -> Value:
-    return np.ndarray(shape, dtype, _NAN, 0, (0,) * len(shape))
+    return hollow(x.shape, x.dtype, _NAN) if type(x) is ndarray and x.nbytes >= LARGE else x

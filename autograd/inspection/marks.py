@@ -9,10 +9,9 @@ from ..engine.graph import now
 
 def call_layer(layer: object, forward: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """`forward(*args, **kwargs)`, which `draw` shows as one box. `layer` is its title, or an object of that class."""
-    start, result = now(), forward(*args, **kwargs) if kwargs else forward(*args)
+    start, result = now(), forward(*args, **kwargs)
     for x in result if type(result) is tuple else (result,):
         if isinstance(x, Tensor) and (node := x.node).order > start:
-            node.calls += (
-                (start, layer if type(layer) is str else type(layer)),
-            )  # a layer would keep its arrays alive
+            kind = layer if type(layer) is str else type(layer)  # the layer would keep its arrays alive
+            node.calls += ((start, kind),)
     return result

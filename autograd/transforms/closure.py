@@ -1,7 +1,6 @@
 """Calling a function again in the backward pass, with what it took from outside as that was."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
 
@@ -73,14 +72,22 @@ def frozen(tree: Any) -> Any:
     return tree_map(lambda x: x.copy("K") if type(x) is np.ndarray else _loose(x, {}), tree)
 
 
-def _loose(f: Any, twins: dict[object, Any]) -> Any:
-    if type(f) is not FunctionType or not f.__closure__:
-        return f
-    if f not in twins:
-        cells = tuple(CellType() for _ in f.__closure__)
-        twins[f] = FunctionType(f.__code__, f.__globals__, None, f.__defaults__, cells)
-        twins[f].__kwdefaults__, twins[f].__dict__ = f.__kwdefaults__, f.__dict__
-        for cell, original in zip(cells, f.__closure__, strict=True):
-            with suppress(ValueError):  # the variable has no value yet
-                cell.cell_contents = _loose(original.cell_contents, twins)
-    return twins[f]
+def _loose(f: Any, twins: dict[int, Any]) -> Any:
+    if id(f) in twins:
+        return twins[id(f)]
+    return function_twin(f, twins, _loose) if type(f) is FunctionType and f.__closure__ else f
+
+
+def function_twin(f: FunctionType, twins: dict[int, Any], change: Callable[[Any, dict[int, Any]], Any]) -> FunctionType:
+    """`f` with `change(x, twins)` for each x that it captures. It goes into `twins` first, as it may capture itself."""
+    originals = f.__closure__ or ()
+    cells = tuple(CellType() for _ in originals)
+    twin = twins[id(f)] = FunctionType(f.__code__, f.__globals__, None, f.__defaults__, cells)
+    twin.__kwdefaults__, twin.__dict__ = f.__kwdefaults__, f.__dict__
+    for cell, original in zip(cells, originals, strict=True):
+        try:
+            captured = original.cell_contents
+        except ValueError:  # the variable has no value yet
+            continue
+        cell.cell_contents = change(captured, twins)
+    return twin
